@@ -1,0 +1,182 @@
+// Package config loads config.yaml and refuses a bad one with the place, the cause and the likely fix.
+package config
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"streamer/internal/table"
+)
+
+// Config is a config file with its includes merged in and its defaults filled.
+type Config struct {
+	Place
+	Lake      string    `yaml:"lake"`
+	Listen    string    `yaml:"listen"`
+	Memory    Size      `yaml:"memory"`
+	Batching  Batching  `yaml:"batching"`
+	Limits    Limits    `yaml:"limits"`
+	Failures  Failures  `yaml:"failures"`
+	Include   []string  `yaml:"include"`
+	Sources   []*Source `yaml:"sources,named"`
+	Lookups   []*Lookup `yaml:"lookups,named"`
+	Functions []JQ      `yaml:"functions"`
+	Tables    []*Table  `yaml:"tables,named"`
+}
+
+// Batching says when a batch is cut: at the first bound reached. Zero is no bound.
+type Batching struct {
+	MaxSize    Size     `yaml:"max_size"`
+	MaxRecords Count    `yaml:"max_records"`
+	MaxAge     Duration `yaml:"max_age"`
+}
+
+// Limits bounds what one record may cost.
+type Limits struct {
+	Place
+	MaxRecordSize Size     `yaml:"max_record_size"`
+	MaxDepth      Count    `yaml:"max_depth"`
+	MaxValueSize  Size     `yaml:"max_value_size"`
+	MaxOutputs    Count    `yaml:"max_outputs"`
+	MaxSteps      Count    `yaml:"max_steps"`
+	MaxTime       Duration `yaml:"max_time"`
+}
+
+// Failures configures the _failures table.
+type Failures struct {
+	Payload string `yaml:"payload" oneof:"keep omit"`
+}
+
+// Format names a way to turn bytes into records.
+type Format string
+
+// The formats.
+const (
+	JSON Format = "json"
+	Text Format = "text"
+)
+
+// Source is a stream that feeds a table.
+type Source struct {
+	Place
+	Name       string
+	Kafka      *Kafka   `yaml:"kafka"`
+	Format     Format   `yaml:"format" oneof:"json text"`
+	Records    JQ       `yaml:"records"`
+	Table      string   `yaml:"table"`
+	Tombstones string   `yaml:"tombstones" oneof:"skip keep"`
+	Batching   Batching `yaml:"batching"`
+}
+
+// Kafka says which topics to read, and from where.
+type Kafka struct {
+	Place
+	Brokers        []string `yaml:"brokers"`
+	Topics         []string `yaml:"topics"`
+	Group          string   `yaml:"group"`
+	Start          Start    `yaml:"start"`
+	SessionTimeout Duration `yaml:"session_timeout"`
+}
+
+// Lookup is reference data that jq reads with lookup(NAME; KEY).
+type Lookup struct {
+	Place
+	Name       string
+	File       string   `yaml:"file"`
+	Match      string   `yaml:"match"`
+	Fields     []string `yaml:"fields"`
+	MaxMatches Count    `yaml:"max_matches"`
+}
+
+// Table is a table of the lake. Without columns it is raw.
+type Table struct {
+	Place
+	Name        string
+	Columns     []*Column `yaml:"columns,named"`
+	PartitionBy []string  `yaml:"partition_by"`
+	Store       *bool     `yaml:"store"`
+	Policies    []*Policy `yaml:"policies"`
+}
+
+// Column is a column of a typed table. A bare type name stands for {type: NAME}.
+type Column struct {
+	Place
+	Name     string
+	Type     table.Type `yaml:"type,short"`
+	From     JQ         `yaml:"from"`
+	Required bool       `yaml:"required"`
+	Rest     bool       `yaml:"rest"`
+	Round    bool       `yaml:"round"`
+	Format   string     `yaml:"format"`
+	Timezone Zone       `yaml:"timezone"`
+}
+
+// Policy derives rows of its table from each new row of Source.
+type Policy struct {
+	Place
+	Name          string `yaml:"name"`
+	Source        string `yaml:"source"`
+	Query         JQ     `yaml:"query"`
+	Transactional bool   `yaml:"transactional"`
+	Enabled       *bool  `yaml:"enabled"`
+}
+
+// Table returns the named table, or nil.
+func (c *Config) Table(name string) *Table {
+	if i := slices.IndexFunc(c.Tables, func(t *Table) bool { return t.Name == name }); i >= 0 {
+		return c.Tables[i]
+	}
+	return nil
+}
+
+// Source returns the named source, or nil.
+func (c *Config) Source(name string) *Source {
+	if i := slices.IndexFunc(c.Sources, func(s *Source) bool { return s.Name == name }); i >= 0 {
+		return c.Sources[i]
+	}
+	return nil
+}
+
+// TableNames lists the tables in the order of the file.
+func (c *Config) TableNames() (names []string) {
+	for _, t := range c.Tables {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// Stored reports whether the table's rows are written to the lake.
+func (t *Table) Stored() bool { return t.Store == nil || *t.Store }
+
+// Raw reports whether the table holds whole records.
+func (t *Table) Raw() bool { return len(t.Columns) == 0 }
+
+// Runs reports whether the policy is enabled.
+func (p *Policy) Runs() bool { return p.Enabled == nil || *p.Enabled }
+
+const mebibyte = 1 << 20
+
+func (c *Config) fillDefaults() {
+	c.Lake = cmp.Or(c.Lake, "./lake")
+	c.Memory = cmp.Or(c.Memory, 512*mebibyte)
+	c.Batching.fill(Batching{MaxSize: 256 * mebibyte, MaxAge: Duration(30 * time.Second)})
+	limits := &c.Limits
+	limits.MaxRecordSize = cmp.Or(limits.MaxRecordSize, 32*mebibyte)
+	limits.MaxDepth = cmp.Or(limits.MaxDepth, 256)
+	limits.MaxValueSize = cmp.Or(limits.MaxValueSize, 64*mebibyte)
+	limits.MaxOutputs = cmp.Or(limits.MaxOutputs, 1_000_000)
+	limits.MaxSteps = cmp.Or(limits.MaxSteps, 20_000_000)
+	limits.MaxTime = cmp.Or(limits.MaxTime, Duration(10*time.Second))
+	for _, s := range c.Sources {
+		s.Table, s.Format = cmp.Or(s.Table, s.Name), cmp.Or(s.Format, JSON)
+		s.Batching.fill(c.Batching)
+	}
+	for _, l := range c.Lookups {
+		l.MaxMatches = cmp.Or(l.MaxMatches, 1)
+	}
+}
+
+func (b *Batching) fill(from Batching) {
+	b.MaxSize, b.MaxRecords, b.MaxAge = cmp.Or(b.MaxSize, from.MaxSize), cmp.Or(b.MaxRecords, from.MaxRecords), cmp.Or(b.MaxAge, from.MaxAge)
+}

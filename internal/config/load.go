@@ -1,0 +1,110 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Load reads and validates the config at path. Its errors are of type *Error, possibly joined.
+func Load(path string) (*Config, error) {
+	c := new(Config)
+	if err := c.merge(path); err != nil {
+		return nil, err
+	}
+	dir := filepath.Dir(path)
+	seen := map[string]bool{filepath.Clean(path): true}
+	for i := 0; i < len(c.Include); i++ { // an included file may add to the list
+		files, err := fs.Glob(os.DirFS(filepath.Dir(resolve(dir, c.Include[i]))), filepath.Base(c.Include[i]))
+		if err != nil || len(files) == 0 && !strings.ContainsAny(filepath.Base(c.Include[i]), "*?[") {
+			return nil, c.At("include").Errorf("include: no file %s; give a file, or a pattern in its last part such as tables/*.yaml", c.Include[i])
+		}
+		for _, name := range files {
+			file := filepath.Join(filepath.Dir(resolve(dir, c.Include[i])), name)
+			if seen[file] || strings.HasPrefix(name, ".") && name != filepath.Base(c.Include[i]) {
+				continue
+			}
+			seen[file] = true
+			if err := c.merge(file); err != nil {
+				return nil, err
+			}
+		}
+	}
+	c.fillDefaults()
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if !strings.Contains(c.Lake, "://") {
+		c.Lake = resolve(dir, c.Lake)
+	}
+	for _, l := range c.Lookups {
+		l.File = resolve(dir, l.File)
+	}
+	return c, nil
+}
+
+func resolve(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// maxFileSize is far above any config, and stops a data file given by mistake.
+const maxFileSize = 16 * mebibyte
+
+func (c *Config) merge(path string) error {
+	file := Pos{File: path}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return file.Errorf("no such file; name your config with -c FILE, or run `streamer demo` to get one")
+	} else if err == nil && info.Size() > maxFileSize {
+		return file.Errorf("larger than %s, so it is not a config", Size(maxFileSize))
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return file.Errorf("%v", errors.Unwrap(err))
+	}
+	d := decoder{file: path}
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return errors.Join(d.errs...)
+		} else if err != nil {
+			return syntaxError(file, text, err)
+		}
+		d.decode(document.Content[0], reflect.ValueOf(c).Elem(), "the config")
+	}
+}
+
+var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+// syntaxError adds the usual causes to the parser's words. It quotes no line, which might hold a secret.
+func syntaxError(pos Pos, text []byte, err error) error {
+	cause := err.Error()
+	if m := yamlErrorLine.FindStringSubmatch(cause); m != nil {
+		pos.Line, _ = strconv.Atoi(m[1])
+		cause = m[2]
+	}
+	hint := "check the indentation here and just below, and put jq and ${NAME} in quotes"
+	switch {
+	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "control characters"):
+		hint = "save the file as UTF-8"
+	case bytes.Contains(text, []byte("\n\t")), strings.Contains(cause, "tab character"):
+		hint = "indent with spaces, not tabs"
+	case strings.Contains(cause, "mapping values are not allowed"):
+		hint = `a value that holds ": " needs quotes around it, as in query: '{id: .id}'; else check the indentation`
+	case strings.Contains(cause, "unknown escape"):
+		hint = "put text that holds a backslash in single quotes"
+	}
+	return pos.Errorf("not valid YAML: %s; %s", cause, hint)
+}

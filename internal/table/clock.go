@@ -1,0 +1,151 @@
+package table
+
+import (
+	"strings"
+	"time"
+)
+
+// clock is a time in microseconds since 1970: an instant if zoned, else what a wall clock shows.
+type clock struct {
+	micros int64
+	zoned  bool
+}
+
+// ParseTime reads ISO 8601 or RFC 1123 text. Text with no zone is in UTC.
+func ParseTime(text string) (time.Time, bool) {
+	t, ok := parseClock(text)
+	return time.UnixMicro(t.micros).UTC(), ok
+}
+
+func parseClock(text string) (clock, bool) {
+	if t, ok := parseISO(text); ok || !strings.Contains(text, " ") {
+		return t, ok
+	}
+	return parseRFC1123(text)
+}
+
+// reader takes fields off the front of a text. After a mismatch it stays bad.
+type reader struct {
+	rest string
+	bad  bool
+}
+
+// number reads exactly the given count of digits.
+func (r *reader) number(digits, most int) (n int) {
+	if len(r.rest) < digits {
+		r.bad = true
+		return 0
+	}
+	for i := range digits {
+		digit := r.rest[i] - '0'
+		r.bad = r.bad || digit > 9
+		n = n*10 + int(digit)
+	}
+	r.rest, r.bad = r.rest[digits:], r.bad || n > most
+	return n
+}
+
+func (r *reader) skip(c byte) bool {
+	if r.rest == "" || r.rest[0] != c {
+		return false
+	}
+	r.rest = r.rest[1:]
+	return true
+}
+
+// continues reports whether another field follows, after a colon or directly.
+func (r *reader) continues() bool { return r.skip(':') || r.rest != "" && r.rest[0]-'0' <= 9 }
+
+func parseISO(text string) (clock, bool) {
+	r := reader{rest: text}
+	year := r.number(4, 9999)
+	dashed := r.skip('-')
+	month := r.number(2, 12)
+	r.bad = r.bad || r.skip('-') != dashed
+	day := r.number(2, 31)
+	midnight := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	if r.bad || month == 0 || day == 0 || day > 28 && midnight.Day() != day {
+		return clock{}, false
+	}
+	if r.rest == "" {
+		return clock{micros: midnight.UnixMicro()}, true
+	}
+	r.bad = !r.skip('T') && !r.skip(' ') && !r.skip('t')
+	return r.timeOfDay(midnight)
+}
+
+func parseRFC1123(text string) (clock, bool) {
+	if weekday, rest, found := strings.Cut(text, ", "); found && len(weekday) == len("Mon") {
+		text = rest
+	}
+	fields := strings.SplitN(text, " ", 4)
+	if len(fields) < 4 {
+		return clock{}, false
+	}
+	midnight, err := time.Parse("2 Jan 2006", strings.Join(fields[:3], " "))
+	r := reader{rest: fields[3], bad: err != nil}
+	return r.timeOfDay(midnight)
+}
+
+func (r *reader) timeOfDay(midnight time.Time) (clock, bool) {
+	seconds, fraction := r.number(2, 23)*3600, 0
+	r.skip(':')
+	seconds += r.number(2, 59) * 60
+	if r.continues() {
+		seconds += r.number(2, 59)
+		if r.skip('.') || r.skip(',') {
+			digits, rest := cutDigits(r.rest)
+			kept := min(len(digits), 6)
+			fraction = r.number(kept, microsPerSecond) * int(powersOfTen[6-kept].low)
+			r.rest, r.bad = rest, r.bad || kept == 0
+		}
+	}
+	r.skip(' ')
+	t := clock{zoned: r.rest != ""}
+	if t.zoned && !isUTC(r.rest) {
+		west := r.skip('-')
+		r.bad = r.bad || !west && !r.skip('+')
+		offset := r.number(2, 23) * 3600
+		if r.continues() {
+			offset += r.number(2, 59) * 60
+		}
+		if west {
+			offset = -offset
+		}
+		seconds -= offset
+		r.bad = r.bad || r.rest != ""
+	}
+	t.micros = midnight.UnixMicro() + int64(seconds)*microsPerSecond + int64(fraction)
+	return t, !r.bad
+}
+
+func isUTC(zone string) bool {
+	return zone == "Z" || zone == "z" || zone == "UTC" || zone == "GMT" || zone == "UT"
+}
+
+const (
+	datetimeLength = len("2006-01-02T15:04:05.000000Z")
+	dateLength     = len("2006-01-02")
+)
+
+// AppendDatetime appends the text that a datetime has inside jq. Its year must be 0 to 9999.
+func AppendDatetime(dst []byte, micros int64) []byte {
+	days := floorDiv(micros, microsPerDay)
+	year, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
+	inDay := uint64(micros - days*microsPerDay)
+	seconds, fraction := uint(inDay/microsPerSecond), uint(inDay%microsPerSecond)
+	dst = append(dst, "0000-00-00T00:00:00.000000Z"...)
+	text := (*[datetimeLength]byte)(dst[len(dst)-datetimeLength:])
+	put := func(at int, n uint) { text[at], text[at+1] = byte('0'+n/10), byte('0'+n%10) }
+	put(0, uint(year)/100)
+	put(2, uint(year)%100)
+	put(5, uint(month))
+	put(8, uint(day))
+	put(11, seconds/3600)
+	put(14, seconds/60%60)
+	put(17, seconds%60)
+	put(20, fraction/10_000)
+	put(22, fraction/100%100)
+	put(24, fraction%100)
+	return dst
+}

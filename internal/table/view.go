@@ -1,0 +1,56 @@
+package table
+
+import (
+	"encoding/base64"
+	"math"
+
+	"streamer/internal/value"
+)
+
+// Value returns a stored value as jq sees it. It borrows from c and from the scanner's arena.
+// It fails only on a dynamic value that was not written by Append.
+func (c *Column) Value(row int, scanner *value.Scanner) (value.Value, error) {
+	if c.Present[row] == 0 {
+		return value.Null, nil
+	}
+	const longest = 48 // a decimal's text, or a timespan's
+	arena := scanner.Arena
+	switch c.Type.Kind {
+	case Bool:
+		return value.Bool(c.Ints[row] != 0), nil
+	case Int, Long:
+		return value.Int(c.Ints[row]), nil
+	case Real:
+		return value.Float(math.Float64frombits(uint64(c.Ints[row]))), nil
+	case Decimal:
+		return value.Digits(value.View(c.appendDecimalText(arena.Bytes(longest)[:0], row))), nil
+	case Datetime:
+		return text(AppendDatetime(arena.Bytes(datetimeLength)[:0], c.Ints[row])), nil
+	case Date:
+		return text(AppendDatetime(arena.Bytes(datetimeLength)[:0], c.Ints[row]*microsPerDay)[:dateLength]), nil
+	case Timespan:
+		return text(appendTimespan(arena.Bytes(longest)[:0], c.Ints[row])), nil
+	case Dynamic:
+		return scanner.Parse(c.Bytes(row))
+	case Binary:
+		stored := c.Data[c.start(row):c.Ends[row]]
+		return text(base64.StdEncoding.AppendEncode(arena.Bytes(base64.StdEncoding.EncodedLen(len(stored)))[:0], stored)), nil
+	default:
+		return value.String(c.Bytes(row)), nil
+	}
+}
+
+func text(b []byte) value.Value { return value.String(value.View(b)) }
+
+// Object returns a row as jq sees it, with its keys in column order.
+func (r *Rows) Object(row int, scanner *value.Scanner) (value.Value, error) {
+	members := scanner.Arena.Members(len(r.Columns))
+	for i := range members {
+		v, err := r.Columns[i].Value(row, scanner)
+		if err != nil {
+			return value.Null, err
+		}
+		members[i] = value.Member{Key: r.Schema.Fields[i].Name, Value: v}
+	}
+	return value.Object(members), nil
+}
