@@ -85,6 +85,16 @@ func (r *Rows) Size() (size int) {
 	return size
 }
 
+// Footprint returns the memory that the buffers hold, spare room included.
+func (r *Rows) Footprint() (size int) {
+	const columnBytes = 128
+	for i := range r.Columns {
+		c := &r.Columns[i]
+		size += columnBytes + cap(c.Present) + 8*cap(c.Ints) + cap(c.Data) + 4*cap(c.Ends)
+	}
+	return size
+}
+
 // Truncate keeps the first n rows and drops the rest, a half-built row included.
 func (r *Rows) Truncate(n int) {
 	for i := range r.Columns {

@@ -62,8 +62,11 @@ func (a *Arena) Sorted(object Value) []Member {
 	return sortMembers(members)
 }
 
+// CompareKeys orders members by key.
+func CompareKeys(x, y Member) int { return strings.Compare(x.Key, y.Key) }
+
 func sortMembers(members []Member) []Member {
-	slices.SortStableFunc(members, func(x, y Member) int { return strings.Compare(x.Key, y.Key) })
+	slices.SortStableFunc(members, CompareKeys)
 	kept := members[:0]
 	for i, m := range members {
 		if i+1 == len(members) || members[i+1].Key != m.Key {

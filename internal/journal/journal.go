@@ -1,0 +1,192 @@
+package journal
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
+
+	"streamer/internal/store"
+)
+
+// Folder holds the entries.
+const Folder = "_streamer/journal"
+
+// EntryKey returns the key of the entry at a cursor.
+func EntryKey(cursor int64) string { return fmt.Sprintf("%s/%020d.json", Folder, cursor) }
+
+// NewToken returns a Change's token. Tokens sort by the time when they were made.
+func NewToken() string { return uuid.Must(uuid.NewV7()).String() }
+
+// Journal follows a lake's journal and adds to it. It is safe for concurrent use.
+type Journal struct {
+	store store.Store
+
+	// turn is held while reading or writing entries, and guards the fields below it.
+	turn *semaphore.Weighted
+	// attempts has the token of each change that may have been put, and its cursor once that is seen.
+	attempts map[string]int64
+	// settled is the cursor up to which entries are known to be durable.
+	settled int64
+
+	mu    sync.RWMutex
+	state *State
+	// snapshotAt is the cursor of the last snapshot that this process read or began.
+	snapshotAt int64
+}
+
+// Open reads the lake's present state. It writes nothing.
+func Open(ctx context.Context, s store.Store) (*Journal, error) {
+	state, err := readSnapshot(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{store: s, turn: semaphore.NewWeighted(1), attempts: map[string]int64{}, state: state, snapshotAt: state.Cursor}
+	return j, j.catchUp(ctx, readAheadFirst)
+}
+
+// State returns a copy of the state as last read.
+func (j *Journal) State() *State {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return j.state.clone()
+}
+
+// Refresh reads what other writers have added. The state that it returns is durable, and so may be acted on.
+func (j *Journal) Refresh(ctx context.Context) (*State, error) {
+	if err := j.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer j.turn.Release(1)
+	if err := j.catchUp(ctx, 1); err != nil {
+		return nil, err
+	}
+	return j.State(), j.settle(ctx)
+}
+
+func (j *Journal) settle(ctx context.Context) error {
+	if j.settled < j.state.Cursor {
+		if err := j.store.Settle(ctx, Folder); err != nil {
+			return err
+		}
+		j.settled = j.state.Cursor
+	}
+	return nil
+}
+
+// Commit makes c the next entry, and returns the state just after it or later.
+//
+// After ErrVoid the change is not in the journal and never will be. After any
+// other error it may be; calling Commit again with the same change finds out,
+// and never commits it twice.
+func (j *Journal) Commit(ctx context.Context, c *Change) (*State, error) {
+	if err := j.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer j.turn.Release(1)
+	for j.attempts[c.Token] == 0 {
+		// An earlier put of c cannot land late and outlive this verdict: it was
+		// checked against the same state, or its number is now taken.
+		if err := j.state.Check(c); err != nil {
+			delete(j.attempts, c.Token)
+			return nil, err
+		}
+		if err := j.attempt(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	if err := j.settle(ctx); err != nil {
+		return nil, err
+	}
+	delete(j.attempts, c.Token)
+	return j.State(), nil
+}
+
+// attempt tries for the next number. It returns nil once it knows who got that number.
+func (j *Journal) attempt(ctx context.Context, c *Change) error {
+	entry := &Entry{Format: FormatVersion, Time: time.Now().UTC(), Change: *c}
+	data, err := json.Marshal(entry)
+	if err != nil {
+		return err
+	}
+	cursor := j.state.Cursor + 1
+	j.attempts[c.Token] = 0
+	putErr := j.store.PutIfAbsent(ctx, EntryKey(cursor), append(data, '\n'))
+	if putErr == nil {
+		j.apply(entry)
+		j.settled = cursor
+		return nil
+	}
+	if err := j.catchUp(ctx, readAheadFirst); err != nil || j.state.Cursor >= cursor {
+		return err
+	}
+	return fmt.Errorf("writing journal entry %d: %w", cursor, putErr)
+}
+
+func (j *Journal) apply(e *Entry) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.state.Apply(e)
+	if _, ours := j.attempts[e.Token]; ours {
+		j.attempts[e.Token] = j.state.Cursor
+	}
+}
+
+// Entries are read several at a time, or a writer could never catch up with a busy lake on a slow store.
+const (
+	readAheadFirst = 4
+	readAheadMost  = 64
+)
+
+func (j *Journal) catchUp(ctx context.Context, window int) error {
+	for seen := int64(0); ; window = min(4*window, readAheadMost) {
+		start := j.state.Cursor + 1
+		entries, errs := make([]*Entry, window), make([]error, window)
+		var reads sync.WaitGroup
+		for i := range window {
+			reads.Go(func() { entries[i], errs[i] = ReadEntry(ctx, j.store, start+int64(i)) })
+		}
+		reads.Wait()
+		existed := seen // before these reads began
+		for i, e := range entries {
+			if e != nil {
+				seen = max(seen, start+int64(i))
+			}
+		}
+		for i, e := range entries {
+			cursor := start + int64(i)
+			if errors.Is(errs[i], store.ErrNotFound) {
+				if cursor < existed {
+					return fmt.Errorf("%w: %s is missing, though later entries exist; restore it from a backup", ErrUnreadable, EntryKey(cursor))
+				} else if cursor > seen {
+					return nil
+				}
+				break // it may have been written between the two reads
+			} else if errs[i] != nil {
+				return errs[i]
+			}
+			if err := j.state.Check(&e.Change); err != nil {
+				return fmt.Errorf("%w: %s does not follow from the entries before it (%s); restore the journal from a backup", ErrUnreadable, EntryKey(cursor), err.Error())
+			}
+			j.apply(e)
+		}
+	}
+}
+
+// ReadEntry reads the entry at a cursor.
+func ReadEntry(ctx context.Context, s store.Store, cursor int64) (*Entry, error) {
+	data, err := s.Get(ctx, EntryKey(cursor))
+	if err != nil {
+		return nil, fmt.Errorf("reading journal entry %d: %w", cursor, err)
+	}
+	entry := new(Entry)
+	if err := decode(EntryKey(cursor), data, entry); err != nil {
+		return nil, err
+	}
+	return entry, nil
+}

@@ -1,0 +1,108 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+
+	"streamer/internal/table"
+)
+
+// ErrVoid says that a change was overtaken and can never commit. Its writer resumes from the journal.
+var ErrVoid = errors.New("the change is void")
+
+// State is what the entries up to Cursor add up to.
+type State struct {
+	Format int   `json:"format"`
+	Cursor int64 `json:"cursor"`
+	// LakeID is the token of the first entry.
+	LakeID string            `json:"lake_id"`
+	Marks  map[string]string `json:"marks"`
+	Tables map[string]Table  `json:"tables"`
+	// Counts is by source.
+	Counts map[string]Counts `json:"counts"`
+}
+
+// Table is a table at one cursor. A copy stays valid as the state moves on.
+type Table struct {
+	Schema *table.Schema `json:"schema"`
+	// Extents is in cursor order.
+	Extents []Extent `json:"extents"`
+	// Cursor is the last entry that changed the table, and SchemaCursor the last that changed its schema.
+	Cursor       int64 `json:"cursor"`
+	SchemaCursor int64 `json:"schema_cursor"`
+}
+
+// Between returns the extents added after one cursor, up to and including another.
+func (t Table) Between(after, upTo int64) []Extent {
+	past := func(cursor int64) int {
+		return sort.Search(len(t.Extents), func(i int) bool { return t.Extents[i].Cursor > cursor })
+	}
+	return t.Extents[past(min(after, upTo)):past(upTo)]
+}
+
+// NewState returns the state of an empty lake.
+func NewState() *State {
+	return &State{Format: FormatVersion, Marks: map[string]string{}, Tables: map[string]Table{}, Counts: map[string]Counts{}}
+}
+
+// Check says why a change cannot be the next entry.
+func (s *State) Check(c *Change) error {
+	if s.Marks[AbandonedKey(c.Token)] != "" {
+		return fmt.Errorf("%w: its staged files were taken for abandoned", ErrVoid)
+	}
+	for _, m := range c.Marks {
+		if at := s.Marks[m.Key]; at != m.From {
+			return fmt.Errorf("%w: %s is at %q, not %q", ErrVoid, m.Key, at, m.From)
+		}
+	}
+	for _, schema := range c.Schemas {
+		if _, err := s.Tables[schema.Name].Schema.Grow(schema); err != nil {
+			return fmt.Errorf("%w: %w", ErrVoid, err)
+		}
+	}
+	for _, e := range c.Add {
+		if s.Tables[e.Table].Schema == nil && !slices.ContainsFunc(c.Schemas, func(s *table.Schema) bool { return s.Name == e.Table }) {
+			return fmt.Errorf("%w: there is no table %s", ErrVoid, e.Table)
+		}
+	}
+	return nil
+}
+
+// Apply moves the state past the next entry, which must have passed Check.
+func (s *State) Apply(e *Entry) {
+	if s.Cursor++; s.Cursor == 1 {
+		s.LakeID = e.Token
+	}
+	for _, m := range e.Marks {
+		if s.Marks[m.Key] = m.To; m.To == "" {
+			delete(s.Marks, m.Key)
+		}
+	}
+	for _, schema := range e.Schemas {
+		t := s.Tables[schema.Name]
+		if grown, _ := t.Schema.Grow(schema); grown != t.Schema {
+			s.Tables[schema.Name] = Table{Schema: grown, Extents: t.Extents, Cursor: s.Cursor, SchemaCursor: s.Cursor}
+		}
+	}
+	for _, extent := range e.Add {
+		t := s.Tables[extent.Table]
+		extent.Cursor = s.Cursor
+		t.Extents, t.Cursor = append(t.Extents, extent), s.Cursor
+		s.Tables[extent.Table] = t
+	}
+	if e.Source != "" {
+		var total Counts // a new one, since copies of the state share the old
+		total.Add(s.Counts[e.Source])
+		total.Add(e.Counts)
+		s.Counts[e.Source] = total
+	}
+}
+
+func (s *State) clone() *State {
+	c := *s
+	c.Marks, c.Tables, c.Counts = maps.Clone(s.Marks), maps.Clone(s.Tables), maps.Clone(s.Counts)
+	return &c
+}

@@ -1,0 +1,201 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"sync"
+)
+
+// Disk is a Store in a folder of a file system that has hard links.
+type Disk struct {
+	fs FileSystem
+	// durable holds the folders whose whole path this process has synced.
+	durable sync.Map
+}
+
+// NewDisk returns the Store in fileSystem's root, which is made by the first write.
+func NewDisk(fileSystem FileSystem) *Disk { return &Disk{fs: fileSystem} }
+
+// Get implements Store.
+func (d *Disk) Get(_ context.Context, key string) ([]byte, error) {
+	file, err := d.fs.Open(key)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, file.Size())
+	_, err = io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data)
+	return data, errors.Join(err, file.Close())
+}
+
+// Open implements Store.
+func (d *Disk) Open(_ context.Context, key string) (Reader, error) { return d.fs.Open(key) }
+
+// List implements Store.
+func (d *Disk) List(_ context.Context, folder string) ([]Info, error) { return d.fs.Walk(folder) }
+
+// Create implements Store.
+func (d *Disk) Create(_ context.Context, key string) (Writer, error) {
+	file, err := d.create(key)
+	if err != nil {
+		return nil, err
+	}
+	return &diskWriter{file, d.fs, path.Dir(key)}, nil
+}
+
+func (d *Disk) create(key string) (file File, err error) {
+	err = d.inFolder(path.Dir(key), func() error {
+		file, err = d.fs.Create(key)
+		return err
+	})
+	return file, err
+}
+
+type diskWriter struct {
+	File
+	fs     FileSystem
+	folder string
+}
+
+func (w *diskWriter) Finish() error {
+	if err := errors.Join(w.Sync(), w.Close()); err != nil {
+		return err
+	}
+	return w.fs.SyncFolder(w.folder)
+}
+
+func (w *diskWriter) Abandon() { _ = w.Close() }
+
+// PutIfAbsent implements Store. Unlike a rename, a link fails if its target exists, also between processes.
+func (d *Disk) PutIfAbsent(_ context.Context, key string, data []byte) error {
+	return d.put(key, data, d.fs.Link)
+}
+
+// Put implements Store.
+func (d *Disk) Put(_ context.Context, key string, data []byte) error {
+	return d.put(key, data, d.fs.Rename)
+}
+
+func (d *Disk) put(key string, data []byte, place func(from, to string) error) error {
+	temporary := path.Join(Scratch, rand.Text()+".tmp")
+	file, err := d.create(temporary)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = d.fs.Remove(temporary) }() // else the sweep takes it
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := d.inFolder(path.Dir(key), func() error { return place(temporary, key) }); err != nil {
+		return err
+	}
+	return d.fs.SyncFolder(path.Dir(key))
+}
+
+// Move implements Store.
+func (d *Disk) Move(ctx context.Context, moves []Move) error {
+	folders := make([]string, len(moves))
+	for i, m := range moves {
+		folders[i] = path.Dir(m.To)
+	}
+	if err := d.makeFolders(folders...); err != nil {
+		return err
+	}
+	for _, m := range moves {
+		err := d.inFolder(path.Dir(m.To), func() error {
+			err := d.fs.Rename(m.From, m.To)
+			if errors.Is(err, fs.ErrNotExist) {
+				return Exists(ctx, d, m.To)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return d.syncFolders(folders)
+}
+
+// Exists returns nil if there is a file under key.
+func Exists(ctx context.Context, s Store, key string) error {
+	file, err := s.Open(ctx, key)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Delete implements Store.
+func (d *Disk) Delete(_ context.Context, key string) error {
+	if err := d.fs.Remove(key); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Settle implements Store.
+func (d *Disk) Settle(_ context.Context, folder string) error {
+	if err := d.makeFolders(folder); err != nil {
+		return err
+	}
+	return d.fs.SyncFolder(folder)
+}
+
+// inFolder runs write once its folder is durable, making the folder again if someone has removed it.
+func (d *Disk) inFolder(folder string, write func() error) error {
+	if err := d.makeFolders(folder); err != nil {
+		return err
+	}
+	err := write()
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	d.durable.Clear()
+	if err := d.makeFolders(folder); err != nil {
+		return err
+	}
+	return write()
+}
+
+// makeFolders syncs the parents even of a folder that exists, since its maker may have died first.
+func (d *Disk) makeFolders(folders ...string) error {
+	var made, parents []string
+	for _, folder := range folders {
+		if _, done := d.durable.Load(folder); done {
+			continue
+		}
+		if err := d.fs.MakeFolder(folder); err != nil {
+			return fmt.Errorf("making a folder of the lake: %w", err)
+		}
+		made = append(made, folder)
+		for folder != "." {
+			folder = path.Dir(folder)
+			parents = append(parents, folder)
+		}
+	}
+	if err := d.syncFolders(parents); err != nil {
+		return err
+	}
+	for _, folder := range made {
+		d.durable.Store(folder, true)
+	}
+	return nil
+}
+
+func (d *Disk) syncFolders(folders []string) error {
+	synced := map[string]bool{}
+	for _, folder := range folders {
+		if !synced[folder] {
+			if err := d.fs.SyncFolder(folder); err != nil {
+				return err
+			}
+			synced[folder] = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+// Package store is the storage that a lake needs: durable writes and put-if-absent.
+package store
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"time"
+)
+
+// Scratch is the folder for files that are not, or not yet, part of the lake.
+const Scratch = "_streamer/staging"
+
+// Errors that callers tell apart with errors.Is.
+var (
+	ErrNotFound = fs.ErrNotExist
+	ErrExists   = fs.ErrExist
+)
+
+// Store holds files under slash-separated keys. It is safe for concurrent use.
+//
+// A write that returns nil is durable. One that returns an error may still have
+// taken effect, or may take effect later.
+type Store interface {
+	// Get returns a whole file.
+	Get(ctx context.Context, key string) ([]byte, error)
+	// Open returns a file to read parts of.
+	Open(ctx context.Context, key string) (Reader, error)
+	// List returns the files at any depth under a folder, in no order.
+	List(ctx context.Context, folder string) ([]Info, error)
+
+	// Create starts a file in Scratch, under a key that is used only once.
+	Create(ctx context.Context, key string) (Writer, error)
+	// PutIfAbsent makes a whole file appear at once, or fails with ErrExists.
+	PutIfAbsent(ctx context.Context, key string, data []byte) error
+	// Put makes a whole file appear at once, in place of any other.
+	Put(ctx context.Context, key string, data []byte) error
+	// Move moves each file, which appears whole. A move that was already made succeeds.
+	Move(ctx context.Context, moves []Move) error
+	// Delete removes a file if it is there.
+	Delete(ctx context.Context, key string) error
+	// Settle makes durable the files seen in a folder, whose writer may have died before it could.
+	Settle(ctx context.Context, folder string) error
+}
+
+// Info describes a file.
+type Info struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+}
+
+// Move is a file's old and new key.
+type Move struct{ From, To string }
+
+// Reader is an open file.
+type Reader interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Writer is a file being written. It ends with one call to Finish or Abandon.
+type Writer interface {
+	io.Writer
+	// Finish makes the file durable.
+	Finish() error
+	// Abandon frees the writer. What it leaves under the key must be deleted.
+	Abandon()
+}

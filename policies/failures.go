@@ -1,0 +1,141 @@
+package policies
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"streamer/internal/config"
+	"streamer/internal/format"
+	"streamer/internal/table"
+	"streamer/internal/value"
+	"streamer/policies/jq"
+)
+
+var failureSchema = func() *table.Schema {
+	schema := &table.Schema{Name: table.Failures}
+	for _, name := range []string{"source", "origin", "stage", "target", "policy", "error", "input_table", "format"} {
+		schema.Fields = append(schema.Fields, table.Field{Name: name, Type: table.Type{Kind: table.String}})
+	}
+	schema.Fields = slices.Concat(schema.Fields, []table.Field{
+		{Name: "transactional", Type: table.Type{Kind: table.Bool}},
+		{Name: "payload", Type: table.Type{Kind: table.Binary}},
+	}, format.MetaFields)
+	return schema
+}()
+
+// The stages at which a failure can happen.
+const (
+	stageDecode  = "decode"
+	stageRecords = "records"
+	stageConvert = "convert"
+	stagePolicy  = "policy"
+)
+
+// misfit is a value that gave no row. It keeps the data apart from the words, so that it can be left out.
+type misfit struct {
+	subject string
+	// preview is the start of the value; if there is one, cause continues its sentence.
+	preview string
+	cause   error
+}
+
+func newMisfit(subject string, v value.Value, cause error) *misfit {
+	return &misfit{subject, v.Preview(), cause}
+}
+
+func (m *misfit) Error() string { return describe(m, true) }
+
+// describe returns an error's text, with or without the data that it quotes.
+func describe(err error, withData bool) string {
+	if m, ok := errors.AsType[*misfit](err); ok {
+		text := describe(m.cause, withData)
+		if m.preview != "" && withData {
+			text = m.preview + " " + text
+		} else if m.preview != "" {
+			text = "the value " + text
+		}
+		return strings.TrimPrefix(m.subject+": "+text, ": ")
+	}
+	if _, raised := errors.AsType[*jq.RaisedError](err); raised && !withData {
+		return "jq raised an error, whose text failures.payload: omit withholds"
+	}
+	const longest = 1000
+	text := err.Error()
+	if len(text) > longest {
+		text = text[:longest] + "..."
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// failure is a row of _failures.
+type failure struct {
+	stage  string
+	err    error
+	policy *policyPlan
+	// payload, in format, is what to send to inputTable to try again; for a
+	// policy that is not transactional, the row to run it on.
+	payload    []byte
+	format     config.Format
+	inputTable string
+}
+
+func (r *Runner) fail(f failure) {
+	keep := r.plan.config.Failures.Payload != "omit"
+	target, policy := r.input.Table, ""
+	if f.policy != nil {
+		target, policy = f.policy.target.Name, f.policy.Name
+		if policy == "" {
+			policy = f.policy.Source + " -> " + target
+		}
+	}
+	r.added = append(r.added, addedRow{rows: r.failures, index: r.failures.Len()})
+	columns := r.failures.Columns
+	origin := strings.ToValidUTF8(r.origin.Place(r.message), "\uFFFD")
+	for _, text := range []string{r.input.Name, origin, f.stage, target, policy, describe(f.err, keep), f.inputTable, string(f.format)} {
+		if text == "" {
+			columns[0].AppendNull()
+		} else {
+			columns[0].AppendBytes(text)
+		}
+		columns = columns[1:]
+	}
+	if f.policy == nil {
+		columns[0].AppendNull()
+	} else {
+		_ = new(table.Conversion).Append(&columns[0], value.Bool(f.policy.Transactional))
+	}
+	message := *r.message
+	if !keep {
+		f.payload, message.Key, message.Headers = nil, nil, nil
+	}
+	if f.payload == nil {
+		columns[1].AppendNull()
+	} else {
+		columns[1].AppendBytes(value.View(f.payload))
+	}
+	appendMeta(columns[2:], r.origin.Meta(r.machine.Arena, &message, r.index))
+}
+
+// failMessage records a message that gave no records.
+func (r *Runner) failMessage(stage string, err error) {
+	r.fail(failure{stage: stage, err: err, payload: r.message.Value, format: r.input.Format, inputTable: r.input.Table})
+}
+
+// failRecord records a record that lands in no table.
+func (r *Runner) failRecord(stage string, err error, policy *policyPlan, record value.Value) {
+	f := failure{stage: stage, err: err, policy: policy, payload: r.message.Value, format: r.input.Format, inputTable: r.input.Table}
+	switch {
+	case r.alone:
+	case r.input.Format == config.Text && r.records == nil:
+		f.payload = []byte(record.Str())
+	default:
+		f.payload, f.format = payloadOf(record), config.JSON
+	}
+	r.fail(f)
+}
+
+func payloadOf(v value.Value) []byte {
+	text, _ := value.Encoder{Inexact: value.AsText}.Append(nil, v) // its size and depth were checked when it was made
+	return text
+}

@@ -1,0 +1,192 @@
+// Package jq runs jq over indexed values. It compiles the common part of the
+// language to closures, and hands any other sub-expression, any unusual
+// operand and every error to gojq, which defines the semantics.
+package jq
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/itchyny/gojq"
+)
+
+// MetaVariable is the one variable that an expression may be given.
+const MetaVariable = "$meta"
+
+// prelude holds the builtins that differ from gojq's, and those that are compiled from their definition.
+const prelude = `
+def now: _now;
+def fromdateiso8601: _fromdate;
+def fromdate: _fromdate;
+def select(condition): if condition then . else empty end;
+def map(each): [.[] | each];
+def with_entries(each): to_entries | map(each) | from_entries;
+def first: .[0];
+def last: .[-1];
+def any(items; condition): first((items | select(condition) | true), false);
+def any(condition): any(.[]; condition);
+def all(items; condition): any(items; condition | not) | not;
+def all(condition): all(.[]; condition);
+def values: select(. != null);
+def strings: select(type == "string");
+def numbers: select(type == "number");
+def arrays: select(type == "array");
+def objects: select(type == "object");
+`
+
+// SourceError is a fault in jq text, at a byte offset.
+type SourceError struct {
+	Offset  int
+	Message string
+	// Unknown is the function or variable that is not defined, if that is the fault.
+	Unknown string
+}
+
+func (e *SourceError) Error() string { return e.Message }
+
+// Library is the definitions that expressions may call. It is immutable.
+type Library struct{ scope *scope }
+
+// Builtins returns the library with no user's definitions.
+var Builtins = sync.OnceValue(func() Library {
+	return Library{(*scope)(nil).define(mustParse(prelude).FuncDefs)}
+})
+
+// Define returns the library with the definitions in text added.
+func (l Library) Define(text string) (Library, *Expr, *SourceError) {
+	query, err := parse(text)
+	if err != nil {
+		return l, nil, err
+	}
+	if query.Term != nil || query.Op != 0 {
+		return l, nil, &SourceError{Offset: strings.LastIndexByte(text, ';') + 1, Message: "only definitions belong here, each written `def name: ...;`"}
+	}
+	query.Term = &gojq.Term{Type: gojq.TermTypeIdentity}
+	all, err := l.check(text, query, true)
+	return Library{l.scope.define(query.FuncDefs)}, all, err
+}
+
+// Expr is a valid expression. It is immutable; each Machine compiles it for itself.
+type Expr struct {
+	query *gojq.Query
+	scope *scope
+	// whole is the query with every definition that it reaches.
+	whole *gojq.Query
+}
+
+// Parse checks text. withMeta says whether it may use $meta.
+func (l Library) Parse(text string, withMeta bool) (*Expr, *SourceError) {
+	query, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return l.check(text, query, withMeta)
+}
+
+func parse(text string) (*gojq.Query, *SourceError) {
+	query, err := gojq.Parse(text)
+	if parseErr, ok := errors.AsType[*gojq.ParseError](err); ok {
+		return nil, &SourceError{Offset: parseErr.Offset - len(parseErr.Token), Message: err.Error() + syntaxHint(text, parseErr.Token)}
+	}
+	if err != nil || len(query.Imports) > 0 {
+		return nil, &SourceError{Message: "modules cannot be imported; put definitions under functions"}
+	}
+	return query, nil
+}
+
+func syntaxHint(text, token string) string {
+	count := func(word string) int { return len(regexp.MustCompile(`\b`+word+`\b`).FindAllString(text, -1)) }
+	switch {
+	case token == "'", strings.ContainsAny(text, "“”‘’"):
+		return `; jq strings take straight double quotes`
+	case token == "&", token == "|" && strings.Contains(text, "||"), token == "!":
+		return "; jq writes `and`, `or` and `| not`"
+	case count("if") > count("end"):
+		return "; each `if` needs `then` and `end`"
+	case token == "":
+		return "; something is left open: a bracket, a quote, or a definition without its `;`"
+	case strings.Contains(")]}|,", token):
+		return "; a value is missing before it, or it has no partner"
+	default:
+		return "; an operator, a comma or a `|` may be missing before it"
+	}
+}
+
+var undefined = regexp.MustCompile(`^(?:function|variable) not defined: ([$\w:]+)`)
+
+func (l Library) check(text string, query *gojq.Query, withMeta bool) (*Expr, *SourceError) {
+	e := &Expr{query: query, scope: l.scope, whole: detach(query, l.scope).query}
+	var variables []string
+	if withMeta {
+		variables = []string{MetaVariable}
+	}
+	_, err := gojq.Compile(e.whole, append(new(Machine).hostFunctions(), gojq.WithVariables(variables))...)
+	if err == nil {
+		return e, nil
+	}
+	fault := &SourceError{Message: err.Error()}
+	if m := undefined.FindStringSubmatch(fault.Message); m != nil {
+		fault.Unknown = m[1]
+		if at := regexp.MustCompile(`(?:^|[^.\w])(` + regexp.QuoteMeta(m[1]) + `)\b`).FindStringSubmatchIndex(text); at != nil {
+			fault.Offset = at[2]
+		}
+	}
+	return nil, fault
+}
+
+// Functions lists what can be called, each as name/arity.
+func (l Library) Functions() []string {
+	names := []string{"lookup/2"}
+	for s := l.scope; s != nil; s = s.outer {
+		names = append(names, s.name)
+	}
+	all, _ := mustParse(`builtins | join(" ")`).Run(nil).Next()
+	return append(names, strings.Fields(fmt.Sprint(all))...)
+}
+
+// Lookups lists the lookups that the expression names with a literal.
+func (e *Expr) Lookups() (names []string) {
+	visit(e.whole, func(call *gojq.Func) {
+		if signature(call.Name, len(call.Args)) == "lookup/2" {
+			if name, ok := literalText(call.Args[0]); ok {
+				names = append(names, name)
+			}
+		}
+	})
+	return names
+}
+
+// BadRegexp returns the first literal regular expression that Go's syntax refuses, with the reason.
+func (e *Expr) BadRegexp() (pattern string, err error) {
+	visit(e.whole, func(call *gojq.Func) {
+		switch call.Name {
+		case "test", "match", "capture", "scan", "splits", "sub", "gsub":
+			if len(call.Args) == 0 || err != nil {
+				return
+			}
+			if text, ok := literalText(call.Args[0]); ok {
+				pattern = text
+				_, err = regexp.Compile(text)
+			}
+		}
+	})
+	return pattern, err
+}
+
+// Mentions reports whether the expression, or a definition that it calls, has a match for word.
+func (e *Expr) Mentions(word *regexp.Regexp) bool { return word.MatchString(e.whole.String()) }
+
+// Reads returns the keys of its input that the expression reads. whole says that it may read more.
+func (e *Expr) Reads() (keys []string, whole bool) {
+	n := inputNeed(e.query, e.scope)
+	return n.keys, n.whole
+}
+
+// IsKey reports whether the expression is just .key.
+func (e *Expr) IsKey() bool {
+	path, _ := literalPath(e.query)
+	return len(path) == 1
+}

@@ -1,0 +1,194 @@
+// Package policies turns records into the rows of every table: it converts
+// them, runs the update policies, and makes a _failures row of what does not fit.
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"streamer/internal/config"
+	"streamer/internal/format"
+	"streamer/internal/journal"
+	"streamer/internal/table"
+	"streamer/internal/value"
+	"streamer/policies/jq"
+)
+
+// Plan is the table graph for one config and one snapshot of its lookups. It is immutable.
+type Plan struct {
+	config  *config.Config
+	library jq.Library
+	tables  map[string]*tablePlan
+	lookups map[string]*lookup
+	records map[string]*jq.Expr // by source
+}
+
+type tablePlan struct {
+	*config.Table
+	schema *table.Schema
+	// from has an expression for each column that has one.
+	from []*jq.Expr
+	// readers are the policies that run on its rows.
+	readers []*policyPlan
+}
+
+type policyPlan struct {
+	*config.Policy
+	target *tablePlan
+	query  *jq.Expr
+}
+
+var rawFields = slices.Concat([]table.Field{{Name: table.RecordColumn, Type: table.Type{Kind: table.Dynamic}}}, format.MetaFields)
+
+// Compile checks the config's jq and loads its lookups. Its errors are of type *config.Error, possibly joined.
+func Compile(c *config.Config) (*Plan, error) {
+	p := &Plan{config: c, library: jq.Builtins(), tables: map[string]*tablePlan{}, lookups: map[string]*lookup{}, records: map[string]*jq.Expr{}}
+	var errs []error
+	for _, l := range c.Lookups {
+		loaded, err := loadLookup(l, c.Limits)
+		p.lookups[l.Name], errs = loaded, append(errs, err)
+	}
+	for _, definitions := range c.Functions {
+		library, all, fault := p.library.Define(definitions.Text)
+		if _, err := p.checked(definitions, all, fault); err != nil {
+			return nil, errors.Join(append(errs, err)...)
+		}
+		p.library = library
+	}
+	parse := func(q config.JQ, withMeta bool) *jq.Expr {
+		if q.Text == "" {
+			return nil
+		}
+		expr, err := p.Parse(q, withMeta)
+		errs = append(errs, err)
+		return expr
+	}
+	for _, s := range c.Sources {
+		p.records[s.Name] = parse(s.Records, true)
+	}
+	for _, t := range c.Tables {
+		planned := &tablePlan{Table: t, schema: &table.Schema{Name: t.Name, PartitionBy: t.PartitionBy, Raw: t.Raw()}}
+		for _, column := range t.Columns {
+			planned.schema.Fields = append(planned.schema.Fields, table.Field{Name: column.Name, Type: column.Type})
+			planned.from = append(planned.from, parse(column.From, true))
+		}
+		if t.Raw() {
+			planned.schema.Fields = rawFields
+		}
+		p.tables[t.Name] = planned
+	}
+	for _, t := range c.Tables {
+		for _, policy := range t.Policies {
+			source := p.tables[policy.Source]
+			if query := parse(policy.Query, source.Raw()); policy.Runs() {
+				source.readers = append(source.readers, &policyPlan{policy, p.tables[t.Name], query})
+			}
+		}
+	}
+	return p, errors.Join(errs...)
+}
+
+// Parse checks jq that may call the config's functions and lookups.
+func (p *Plan) Parse(q config.JQ, withMeta bool) (*jq.Expr, error) {
+	expr, fault := p.library.Parse(q.Text, withMeta)
+	return p.checked(q, expr, fault)
+}
+
+func (p *Plan) checked(q config.JQ, expr *jq.Expr, fault *jq.SourceError) (*jq.Expr, error) {
+	if fault != nil {
+		return nil, q.ErrorAt(fault.Offset, fault.Message+p.hint(fault.Unknown))
+	}
+	for _, name := range expr.Lookups() {
+		if _, known := p.lookups[name]; !known {
+			return nil, q.ErrorAt(strings.Index(q.Text, `"`+name+`"`), p.noSuchLookup(name))
+		}
+	}
+	if pattern, err := expr.BadRegexp(); err != nil {
+		return nil, q.ErrorAt(strings.Index(q.Text, `"`+pattern[:min(1, len(pattern))]),
+			fmt.Sprintf("%v; patterns use Go's syntax, which has no look-around or backreferences", err))
+	}
+	return expr, nil
+}
+
+func (p *Plan) noSuchLookup(name string) string {
+	return fmt.Sprintf("no lookup %q; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(p.lookups))))
+}
+
+func (p *Plan) hint(unknown string) string {
+	switch {
+	case unknown == "":
+		return ""
+	case unknown == jq.MetaVariable:
+		return "; a typed table's rows do not carry $meta, so give it a column such as offset: {type: long, from: $meta.offset}"
+	case unknown[0] == '$':
+		return "; bind it first, as in . as " + unknown + " | ..."
+	}
+	var names, arities []string
+	for _, function := range p.library.Functions() {
+		name, arity, _ := strings.Cut(function, "/")
+		if names = append(names, name); name == unknown {
+			arities = append(arities, arity)
+		}
+	}
+	if slices.Sort(arities); len(arities) > 0 {
+		return fmt.Sprintf("; it takes %s arguments, separated by ;", strings.Join(slices.Compact(arities), " or "))
+	}
+	if nearest := config.Nearest(unknown, names); nearest != "" && len(unknown) > 3 {
+		return fmt.Sprintf("; did you mean %s, or the field .%s?", nearest, unknown)
+	}
+	return fmt.Sprintf(`; write .%s for a field, or "%s" for text`, unknown, unknown)
+}
+
+// Schemas returns the stored form of every table that is written, _failures last.
+func (p *Plan) Schemas() (schemas []*table.Schema) {
+	for _, t := range p.config.Tables {
+		if t.Stored() {
+			schemas = append(schemas, p.tables[t.Name].schema.Stored())
+		}
+	}
+	return append(schemas, failureSchema.Stored())
+}
+
+// reach lists a table and those that its rows can reach, each once.
+func (p *Plan) reach(name string) []*tablePlan {
+	reached := []*tablePlan{p.tables[name]}
+	for i := 0; i < len(reached); i++ {
+		for _, policy := range reached[i].readers {
+			if !slices.Contains(reached, policy.target) {
+				reached = append(reached, policy.target)
+			}
+		}
+	}
+	return reached
+}
+
+// Policies returns the policies that records sent to a table can pass through.
+func (p *Plan) Policies(name string) (policies []journal.Policy) {
+	for _, t := range p.reach(name) {
+		for _, policy := range t.readers {
+			policies = append(policies, journal.Policy{Table: policy.target.Name, Source: t.Name, Name: policy.Name})
+		}
+	}
+	return policies
+}
+
+// NewMachine returns a jq machine with the plan's lookups and limits, for one goroutine.
+func (p *Plan) NewMachine() *jq.Machine {
+	limits := p.config.Limits
+	m := &jq.Machine{
+		Arena:  new(value.Arena),
+		Limits: jq.Limits{ValueBytes: int(limits.MaxValueSize), Steps: int(limits.MaxSteps), Time: time.Duration(limits.MaxTime)},
+		Now:    time.Now(),
+	}
+	m.Lookup = func(name string, key value.Value) (value.Value, error) {
+		if l := p.lookups[name]; l != nil {
+			return l.find(key, m.Arena)
+		}
+		return value.Null, errors.New(p.noSuchLookup(name))
+	}
+	return m
+}

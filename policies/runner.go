@@ -1,0 +1,297 @@
+package policies
+
+import (
+	"errors"
+	"regexp"
+	"time"
+
+	"streamer/internal/config"
+	"streamer/internal/format"
+	"streamer/internal/journal"
+	"streamer/internal/table"
+	"streamer/internal/value"
+	"streamer/policies/jq"
+)
+
+// Batch is what all rows of a batch share.
+type Batch struct {
+	ID   string
+	Time time.Time
+}
+
+// Output takes rows and counts from a Runner. It must not keep the rows.
+type Output func(tables []*table.Rows, counts journal.Counts) error
+
+// Runner runs a Plan on one source's messages. It belongs to one goroutine at a time.
+type Runner struct {
+	plan    *Plan
+	input   *config.Source
+	decoder *format.Decoder
+	machine *jq.Machine
+	records *jq.Program
+
+	targets  []*target // the first is the input's table
+	failures *table.Rows
+	stored   []*table.Rows
+	counts   journal.Counts
+	// pending estimates the bytes of rows not yet output.
+	pending int
+	output  Output
+
+	// The record being run.
+	batch   Batch
+	origin  format.Origin
+	message *format.Message
+	index   int
+	alone   bool // the record is the whole message
+	meta    value.Value
+	// added is the record's rows so far: the work for policies, and what to undo.
+	added []addedRow
+}
+
+type addedRow struct {
+	rows  *table.Rows // nil if nothing was appended
+	index int
+	// readers run on row.
+	readers []*reader
+	row     value.Value
+}
+
+// reader is a policy compiled for one Runner.
+type reader struct {
+	*policyPlan
+	program *jq.Program
+	emit    func(value.Value) error
+	outputs int
+	// seesBatch says that the policy names _ingested_at or _batch. Others do not
+	// get them, so that they give the same rows whenever they run.
+	seesBatch bool
+}
+
+var batchFieldName = regexp.MustCompile(`\b(` + table.IngestedAt + `|` + table.Batch + `)\b`)
+
+var errTooManyOutputs = errors.New("the expression gave more outputs for one input than limits.max_outputs")
+
+// NewRunner returns a Runner for a source, which need not be one of the config's.
+func (p *Plan) NewRunner(input *config.Source) *Runner {
+	r := &Runner{
+		plan: p, input: input, decoder: format.NewDecoder(input.Format, p.config.Limits),
+		machine: p.NewMachine(), failures: table.NewRows(failureSchema),
+	}
+	r.machine.Meta = func() value.Value {
+		if r.meta.IsNull() {
+			r.meta = r.origin.Meta(r.machine.Arena, r.message, r.index)
+		}
+		return r.meta
+	}
+	if input.Records.Text != "" {
+		r.records = r.machine.Compile(p.records[input.Name])
+	}
+	targets := map[*tablePlan]*target{}
+	for _, t := range p.reach(input.Table) {
+		targets[t] = newTarget(t, r.machine)
+		if r.targets = append(r.targets, targets[t]); t.Stored() {
+			r.stored = append(r.stored, targets[t].rows)
+		}
+	}
+	r.stored = append(r.stored, r.failures)
+	for _, t := range r.targets {
+		for _, policy := range t.tablePlan.readers {
+			t.readers = append(t.readers, r.newReader(policy, targets[policy.target]))
+		}
+	}
+	return r
+}
+
+func (r *Runner) newReader(policy *policyPlan, into *target) *reader {
+	p := &reader{policyPlan: policy, program: r.machine.Compile(policy.query)}
+	p.seesBatch = !r.plan.tables[policy.Source].Raw() && policy.query.Mentions(batchFieldName)
+	p.emit = func(v value.Value) error {
+		if p.outputs++; p.outputs > int(r.plan.config.Limits.MaxOutputs) {
+			return errTooManyOutputs
+		}
+		if fault := r.addRow(into, v); fault != nil {
+			return fault
+		}
+		if r.machine.Arena.Used > r.machine.Limits.ValueBytes {
+			return value.ErrTooLarge
+		}
+		return nil
+	}
+	return p
+}
+
+// outputAbove bounds the rows that a Runner holds, however many a message gives.
+const outputAbove = 8 << 20
+
+// Run turns messages into rows and gives them to output, in one call or more.
+// Bad data becomes rows of _failures; the only errors are output's.
+func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Message, output Output) error {
+	r.batch, r.origin, r.output, r.machine.Now = batch, origin, output, batch.Time
+	defer r.release()
+	for i := range messages {
+		r.message = &messages[i]
+		if err := r.runMessage(); err != nil {
+			return err
+		}
+	}
+	return r.flush()
+}
+
+func (r *Runner) release() {
+	r.decoder.Release()
+	r.machine.Arena.Release()
+	r.added, r.message, r.output = nil, nil, nil
+}
+
+func (r *Runner) flush() error {
+	for _, t := range r.targets {
+		t.takeUnknown(&r.counts)
+	}
+	r.counts.Failures = int64(r.failures.Len())
+	err := r.output(r.stored, r.counts)
+	for _, rows := range r.stored {
+		if rows.Size() > outputAbove { // do not keep the room
+			*rows = *table.NewRows(rows.Schema)
+		}
+		rows.Truncate(0)
+	}
+	r.counts, r.pending = journal.Counts{}, 0
+	return err
+}
+
+// begin starts on a record.
+func (r *Runner) begin(index int) {
+	r.machine.Arena.Reset()
+	r.index, r.meta, r.added = index, value.Null, r.added[:0]
+}
+
+var tombstoneRecords = []value.Value{value.Null}
+
+func (r *Runner) runMessage() error {
+	r.counts.Messages++
+	r.begin(0)
+	records, stage, err := tombstoneRecords, stageDecode, error(nil)
+	if r.message.Value != nil || r.message.Refused != nil {
+		records, err = r.decoder.Decode(r.message, r.records == nil && r.origin.File == "")
+	} else if r.counts.Tombstones++; r.input.Tombstones != "keep" {
+		return nil
+	}
+	if err == nil && r.records != nil && r.message.Value != nil {
+		records, err = r.unwrap(records)
+		stage = stageRecords
+	}
+	if err != nil {
+		r.failMessage(stage, err)
+		return nil
+	}
+	if len(records) == 0 {
+		r.counts.Empty++
+	}
+	r.alone = len(records) == 1 && r.records == nil
+	tainted := r.machine.Arena.Tainted
+	for i, record := range records {
+		r.begin(i)
+		r.machine.Arena.Tainted = tainted
+		r.runRecord(record)
+		r.counts.Records++
+		if r.pending += r.machine.Arena.Used; r.pending > outputAbove {
+			if err := r.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unwrap runs the source's records expression.
+func (r *Runner) unwrap(values []value.Value) (records []value.Value, err error) {
+	arena := r.machine.Arena
+	// The records outlive the arena's resets, so they keep the memory that they were built in.
+	defer func() { *arena = value.Arena{Tainted: arena.Tainted} }()
+	for _, v := range values {
+		err := r.records.Run(v, func(record value.Value) error {
+			if records = append(records, record); len(records) > int(r.plan.config.Limits.MaxOutputs) {
+				return errTooManyOutputs
+			}
+			return r.machine.CheckWritable(record)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+func (r *Runner) runRecord(record value.Value) {
+	arena := r.machine.Arena
+	if fault := r.addRow(r.targets[0], record); fault != nil {
+		r.failRecord(stageConvert, fault, nil, record)
+		return
+	}
+	r.pending, arena.Used = r.pending+arena.Used, 0 // the limit is on what policies build
+	for i := 0; i < len(r.added); i++ {
+		row := r.added[i].row
+		for _, policy := range r.added[i].readers {
+			mark, used := len(r.added), arena.Used
+			policy.outputs = 0
+			err := policy.program.Run(r.inputFor(policy, row), policy.emit)
+			switch {
+			case err == nil:
+			case policy.Transactional:
+				r.undo(0)
+				r.failRecord(stagePolicy, err, policy.policyPlan, record)
+				return
+			default:
+				r.undo(mark)
+				payload := payloadOf(row)
+				r.fail(failure{stage: stagePolicy, err: err, policy: policy.policyPlan, payload: payload, format: config.JSON, inputTable: policy.Source})
+				arena.Used = used + len(payload)
+			}
+		}
+	}
+	for _, t := range r.targets {
+		if !t.Stored() {
+			t.rows.Truncate(0)
+		}
+	}
+}
+
+func (r *Runner) inputFor(policy *reader, row value.Value) value.Value {
+	if !policy.seesBatch {
+		return row
+	}
+	ingestedAt := table.AppendDatetime(r.machine.Arena.Bytes(32)[:0], r.batch.Time.UnixMicro())
+	members := append(r.machine.Arena.Members(len(row.Members()) + 2)[:0], row.Members()...)
+	return value.Object(append(members,
+		value.Member{Key: table.IngestedAt, Value: value.String(value.View(ingestedAt))},
+		value.Member{Key: table.Batch, Value: value.String(r.batch.ID)}))
+}
+
+func (r *Runner) addRow(t *target, v value.Value) *misfit {
+	const addedRowBytes = 64
+	added := addedRow{readers: t.readers, row: v}
+	// A record that is only passed on need not be written out; a policy's output must, to be checked.
+	if !t.schema.Raw || t.Stored() || t != r.targets[0] {
+		added.rows, added.index = t.rows, t.rows.Len()
+		if fault := t.add(v); fault != nil {
+			return fault
+		}
+		if len(t.readers) > 0 {
+			added.row = t.lastRow(v)
+		}
+	}
+	r.added = append(r.added, added)
+	r.machine.Arena.Used += addedRowBytes
+	return nil
+}
+
+// undo takes back the record's rows from a mark on.
+func (r *Runner) undo(mark int) {
+	for i := len(r.added) - 1; i >= mark; i-- {
+		if added := r.added[i]; added.rows != nil {
+			added.rows.Truncate(added.index)
+		}
+	}
+	r.added = r.added[:mark]
+}

@@ -1,0 +1,131 @@
+// Package sink turns rows into extents, and takes them through the lake's
+// commit: stage, commit, publish. It also reads them back.
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"streamer/internal/config"
+	"streamer/internal/journal"
+	"streamer/internal/store"
+	"streamer/internal/table"
+	"streamer/sink/delta"
+	"streamer/sink/extent"
+)
+
+// Lake is a store and its journal. It is safe for concurrent use, beside any number of other processes.
+type Lake struct {
+	Store   store.Store
+	Journal *journal.Journal
+	log     *zap.Logger
+
+	// encoders has one for each core, which also bounds how many row groups are encoded at once.
+	encoders chan *extent.Encoder
+	// spare has, by schema, a *sync.Pool of row buffers that have grown to a row group's size.
+	spare sync.Map
+	// publishers has a *publisher by table name.
+	publishers sync.Map
+}
+
+// Open reads a lake's state. It writes nothing, so the lake need not exist.
+func Open(ctx context.Context, s store.Store, log *zap.Logger) (*Lake, error) {
+	j, err := journal.Open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	l := &Lake{Store: s, Journal: j, log: log, encoders: make(chan *extent.Encoder, runtime.GOMAXPROCS(0))}
+	for range cap(l.encoders) {
+		l.encoders <- new(extent.Encoder)
+	}
+	return l, nil
+}
+
+// NewSchemas returns those of the schemas that would add a table or a column. It refuses any other change.
+func NewSchemas(state *journal.State, schemas []*table.Schema) (added []*table.Schema, err error) {
+	for _, schema := range schemas {
+		stored := state.Tables[schema.Name].Schema
+		grown, err := stored.Grow(schema)
+		if err != nil {
+			return nil, config.Errorf("%v", err)
+		}
+		if grown != stored {
+			added = append(added, schema)
+		}
+	}
+	return added, nil
+}
+
+// Update commits the change that propose makes of the latest state, proposing
+// again if it is overtaken. A nil change commits nothing.
+func (l *Lake) Update(ctx context.Context, propose func(*journal.State) (*journal.Change, error)) (*journal.State, error) {
+	for {
+		state, err := l.Journal.Refresh(ctx)
+		if err != nil {
+			return nil, err
+		}
+		change, err := propose(state)
+		if err != nil || change == nil {
+			return state, err
+		}
+		change.Token = journal.NewToken()
+		if state, err = l.Journal.Commit(ctx, change); !errors.Is(err, journal.ErrVoid) {
+			return state, err
+		}
+	}
+}
+
+// Define makes the lake, its tables and their new columns, as far as they do not exist.
+func (l *Lake) Define(ctx context.Context, command string, schemas []*table.Schema) (*journal.State, error) {
+	return l.Update(ctx, func(state *journal.State) (*journal.Change, error) {
+		added, err := NewSchemas(state, schemas)
+		if len(added) == 0 {
+			return nil, err
+		}
+		return &journal.Change{Command: command, Schemas: added}, nil
+	})
+}
+
+func stagedKey(e *journal.Extent) string { return store.Scratch + "/" + e.ID + stagedSuffix }
+
+// stagedSuffix keeps a search for *.parquet from finding files that may never commit.
+const stagedSuffix = ".staged"
+
+// PublishedKey returns where an extent is once it is published.
+func PublishedKey(schema *table.Schema, e *journal.Extent) string {
+	return schema.Name + "/" + delta.DataPath(schema, e)
+}
+
+// Scan calls each with the given columns of an extent of t, a part at a time; each must not keep the rows.
+func (l *Lake) Scan(ctx context.Context, t *table.Schema, e *journal.Extent, columns []table.Field, each func(*table.Rows) error) error {
+	partition := map[string]string{}
+	for i, name := range t.PartitionBy {
+		partition[name] = e.Partition[i]
+	}
+	published := PublishedKey(t, e)
+	var file store.Reader
+	var err error
+	for _, key := range []string{published, stagedKey(e), published} { // it may be moved at any moment
+		if file, err = l.Store.Open(ctx, key); !errors.Is(err, store.ErrNotFound) {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("opening an extent of table %s: %w", t.Name, err)
+	}
+	defer file.Close()
+	var stopped error
+	err = extent.Read(file, file.Size(), &table.Schema{Name: t.Name, Fields: columns}, partition, func(rows *table.Rows) error {
+		stopped = each(rows)
+		return stopped
+	})
+	if err != nil && stopped == nil {
+		return fmt.Errorf("reading %s: %w", published, err)
+	}
+	return err
+}

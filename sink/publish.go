@@ -1,0 +1,104 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"streamer/internal/journal"
+	"streamer/internal/store"
+	"streamer/sink/delta"
+)
+
+// publisher brings one table's folder up to the journal.
+type publisher struct {
+	mu  sync.Mutex
+	log *delta.Log
+	// moved is the cursor up to which this process has put the files in place.
+	moved int64
+}
+
+func (l *Lake) publisher(lakeID, table string) *publisher {
+	p, _ := l.publishers.LoadOrStore(table, &publisher{log: delta.NewLog(l.Store, lakeID, table)})
+	return p.(*publisher) //nolint:forcetypeassert // the map holds nothing else
+}
+
+// Publish brings every table's folder and Delta log up to state, whoever
+// committed the changes. state must come from Commit or Refresh. It can be repeated.
+//
+// If its error is delta.ErrForeign, all files are in place and only those logs are behind.
+func (l *Lake) Publish(ctx context.Context, state *journal.State) error {
+	var tables errgroup.Group
+	tables.SetLimit(filesAtOnce)
+	var mu sync.Mutex
+	var foreign error
+	for name, t := range state.Tables {
+		tables.Go(func() error {
+			err := l.publish(ctx, l.publisher(state.LakeID, name), t)
+			if errors.Is(err, delta.ErrForeign) {
+				mu.Lock()
+				defer mu.Unlock()
+				foreign = errors.Join(foreign, err)
+			} else if err != nil {
+				return fmt.Errorf("publishing table %s: %w", name, err)
+			}
+			return nil
+		})
+	}
+	if err := tables.Wait(); err != nil {
+		return err
+	}
+	if err := l.Journal.Snapshot(ctx, state); err != nil {
+		l.log.Warn("could not save a snapshot, so start-up will take longer", zap.Error(err))
+	}
+	return foreign
+}
+
+func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Extents of more than one entry suggest another writer, which has likely published its own.
+	pending := t.Between(p.log.Cursor(), t.Cursor)
+	stale := !p.log.Loaded() || len(pending) > 0 && pending[0].Cursor != t.Cursor
+	for ; ; stale = true {
+		var foreign error
+		if stale {
+			if foreign = p.log.Refresh(ctx); foreign != nil && !errors.Is(foreign, delta.ErrForeign) {
+				return foreign
+			}
+		}
+		if foreign == nil && p.log.Cursor() >= t.Cursor {
+			return nil
+		}
+		if err := l.moveIn(ctx, p, t); err != nil || foreign != nil {
+			return cmp.Or(err, foreign)
+		}
+		if err := p.log.Append(ctx, t); errors.Is(err, store.ErrExists) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := p.log.Checkpoint(ctx, t); err != nil {
+			l.log.Warn("could not save a Delta checkpoint, so readers will take longer", zap.String("table", t.Schema.Name), zap.Error(err))
+		}
+		return nil
+	}
+}
+
+func (l *Lake) moveIn(ctx context.Context, p *publisher, t journal.Table) error {
+	extents := t.Between(max(p.moved, p.log.Cursor()), t.Cursor)
+	moves := make([]store.Move, len(extents))
+	for i := range extents {
+		moves[i] = store.Move{From: stagedKey(&extents[i]), To: PublishedKey(t.Schema, &extents[i])}
+	}
+	if err := l.Store.Move(ctx, moves); err != nil {
+		return err
+	}
+	p.moved = max(p.moved, t.Cursor)
+	return nil
+}

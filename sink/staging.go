@@ -1,0 +1,259 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"streamer/internal/journal"
+	"streamer/internal/store"
+	"streamer/internal/table"
+	"streamer/internal/value"
+	"streamer/sink/extent"
+)
+
+// Budget bounds the memory of one pipeline's stagings, of which two may exist at once.
+type Budget struct {
+	// open bounds each staging's buffers, and group the rows in one row group.
+	open, group int
+	// encoding bounds the rows that have left the buffers and are not yet written.
+	encoding     *semaphore.Weighted
+	encodingSize int
+}
+
+// NewBudget divides a pipeline's memory, leaving about half for its input and the collector.
+func NewBudget(memory int64) *Budget {
+	const largestGroup = 128 << 20
+	b := &Budget{open: int(memory / 6), group: int(min(memory/24, largestGroup)), encodingSize: int(memory / 8)}
+	b.encoding = semaphore.NewWeighted(int64(b.encodingSize))
+	return b
+}
+
+const (
+	groupRows = 1 << 20
+	// filesAtOnce bounds the files that are being finished, and those that a batch keeps open.
+	filesAtOnce = 64
+)
+
+// Staging writes one batch's extents outside the tables: one for each table and
+// partition, with rows in the order given. Its methods are called one at a time.
+type Staging struct {
+	lake   *Lake
+	budget *Budget
+	id     string
+	time   time.Time
+	// constants is the one row of table.BatchFields.
+	constants *table.Rows
+
+	byKey     map[string]*stagedExtent
+	extents   []*stagedExtent
+	footprint int
+	openFiles int
+	crowded   bool
+
+	ctx    context.Context //nolint:containedctx // of the writes that go on between calls
+	cancel context.CancelFunc
+	writes *errgroup.Group
+
+	key     []byte
+	scanner value.Scanner
+}
+
+type stagedExtent struct {
+	journal.Extent
+	rows      *table.Rows // not yet in a row group; may be nil
+	footprint int
+	// written is closed once the row groups so far are; the next waits for it, and then owns the fields below.
+	written chan struct{}
+	out     store.Writer
+	file    *extent.File
+}
+
+// Stage starts a batch's extents. It must end in Finish or Discard.
+func (l *Lake) Stage(ctx context.Context, budget *Budget, id string, ingestedAt time.Time) *Staging {
+	s := &Staging{lake: l, budget: budget, id: id, time: ingestedAt, byKey: map[string]*stagedExtent{}, scanner: value.Scanner{Arena: new(value.Arena)}}
+	s.constants = table.NewRows(&table.Schema{Fields: table.BatchFields})
+	s.constants.Columns[0].AppendInt(ingestedAt.UnixMicro())
+	s.constants.Columns[1].AppendBytes(id)
+	ctx, s.cancel = context.WithCancel(ctx)
+	s.writes, s.ctx = errgroup.WithContext(ctx)
+	s.writes.SetLimit(filesAtOnce)
+	return s
+}
+
+// Crowded reports whether the batch should be cut, because its rows are spread too thinly to write any out.
+func (s *Staging) Crowded() bool { return s.crowded || s.openFiles >= filesAtOnce }
+
+// Append copies rows in. It waits while too many are being encoded or written.
+func (s *Staging) Append(rows *table.Rows) error {
+	var partition []*table.Column
+	for _, name := range rows.Schema.PartitionBy {
+		partition = append(partition, &rows.Columns[rows.Schema.Index(name)])
+	}
+	for from, to := 0, 0; from < rows.Len(); from = to {
+		if to = from + 1; len(partition) == 0 {
+			to = rows.Len()
+		}
+		for to < rows.Len() && !slices.ContainsFunc(partition, func(c *table.Column) bool { return !c.Same(from, to) }) {
+			to++
+		}
+		e := s.extentFor(rows.Schema, partition, from)
+		e.rows.AppendRange(rows, from, to)
+		footprint := e.rows.Footprint()
+		s.footprint, e.footprint = s.footprint+footprint-e.footprint, footprint
+		if footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
+			s.writeGroup(e, false)
+		}
+	}
+	for s.footprint > s.budget.open && !s.crowded {
+		largest := slices.MaxFunc(s.extents, func(a, b *stagedExtent) int { return a.footprint - b.footprint })
+		if s.crowded = largest.footprint < s.budget.group/8; !s.crowded {
+			s.writeGroup(largest, false)
+		}
+	}
+	return context.Cause(s.ctx)
+}
+
+func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row int) *stagedExtent {
+	const extentBytes = 2048 // its description and statistics, here and in the entry
+	s.key = append(s.key[:0], schema.Name...)
+	for _, c := range partition {
+		if s.key = append(s.key, '/', c.Present[row]); c.Type.InBytes() {
+			s.key = append(append(strconv.AppendInt(s.key, int64(len(c.Bytes(row))), 10), ':'), c.Bytes(row)...)
+		} else {
+			s.key = strconv.AppendInt(s.key, c.Ints[row], 10)
+		}
+	}
+	e := s.byKey[string(s.key)]
+	if e == nil {
+		e = &stagedExtent{Extent: journal.Extent{ID: fmt.Sprintf("%s-%d", s.id, len(s.extents)), Table: schema.Name, Created: s.time}}
+		for _, c := range partition {
+			s.scanner.Arena.Reset()
+			e.Partition = append(e.Partition, strings.Clone(c.PartitionText(row, &s.scanner)))
+		}
+		s.byKey[string(s.key)], s.extents, s.footprint = e, append(s.extents, e), s.footprint+extentBytes
+	}
+	if e.rows == nil && (len(partition) == 0 || e.written != nil) {
+		e.rows, _ = s.lake.spareRows(schema).Get().(*table.Rows)
+	}
+	if e.rows == nil {
+		e.rows = table.NewRows(schema)
+	}
+	return e
+}
+
+func (l *Lake) spareRows(schema *table.Schema) *sync.Pool {
+	pool, _ := l.spare.LoadOrStore(schema, new(sync.Pool))
+	return pool.(*sync.Pool) //nolint:forcetypeassert // the map holds nothing else
+}
+
+// writeGroup hands e's buffered rows to the background. last also finishes the file.
+func (s *Staging) writeGroup(e *stagedExtent, last bool) {
+	rows, weight := e.rows, int64(min(e.footprint, s.budget.encodingSize))
+	if s.budget.encoding.Acquire(s.ctx, weight) != nil {
+		s.crowded = true // the staging has failed, and takes no more
+		return
+	}
+	previous, written := e.written, make(chan struct{})
+	if previous == nil {
+		s.openFiles++
+	}
+	s.footprint, e.footprint, e.rows, e.written = s.footprint-e.footprint, 0, nil, written
+	s.writes.Go(func() (err error) {
+		defer s.budget.encoding.Release(weight)
+		var group *extent.RowGroup
+		if rows != nil {
+			if group, err = s.encode(rows); err != nil {
+				return err
+			}
+		}
+		if previous != nil {
+			select {
+			case <-previous:
+			case <-s.ctx.Done():
+				return context.Cause(s.ctx)
+			}
+		}
+		if err := s.write(e, group, last); err != nil {
+			return fmt.Errorf("staging rows of table %s: %w", e.Table, err)
+		}
+		close(written)
+		return nil
+	})
+}
+
+func (s *Staging) encode(rows *table.Rows) (*extent.RowGroup, error) {
+	encoder := <-s.lake.encoders
+	group, err := encoder.Encode(rows, s.constants)
+	s.lake.encoders <- encoder
+	if rows.Size() >= s.budget.group/4 {
+		rows.Truncate(0)
+		s.lake.spareRows(rows.Schema).Put(rows)
+	}
+	return group, err
+}
+
+func (s *Staging) write(e *stagedExtent, group *extent.RowGroup, last bool) (err error) {
+	if e.file == nil {
+		if e.out, err = s.lake.Store.Create(s.ctx, stagedKey(&e.Extent)); err != nil {
+			return err
+		}
+		e.file = extent.NewFile(e.out)
+	}
+	if group != nil {
+		err = e.file.Append(group)
+	}
+	if err != nil || !last {
+		return err
+	}
+	summary, err := e.file.Finish()
+	if err != nil {
+		return err
+	}
+	out := e.out
+	e.Rows, e.Bytes, e.Stats, e.out, e.file = summary.Rows, summary.Bytes, summary.Stats, nil, nil
+	return out.Finish()
+}
+
+// Finish makes the extents durable. After an error, call Discard.
+func (s *Staging) Finish() ([]journal.Extent, error) {
+	defer s.cancel()
+	for _, e := range s.extents {
+		s.writeGroup(e, true)
+	}
+	interrupted := context.Cause(s.ctx)
+	if err := s.writes.Wait(); err != nil || interrupted != nil {
+		return nil, cmp.Or(err, interrupted)
+	}
+	extents := make([]journal.Extent, len(s.extents))
+	for i, e := range s.extents {
+		extents[i] = e.Extent
+	}
+	return extents, nil
+}
+
+// Discard deletes the staged files. It must not be called if a change that adds them may have committed.
+// What it cannot delete, a sweep does.
+func (s *Staging) Discard(ctx context.Context) {
+	s.cancel()
+	_ = s.writes.Wait()
+	var deletions errgroup.Group
+	deletions.SetLimit(filesAtOnce)
+	for _, e := range s.extents {
+		if e.out != nil {
+			e.out.Abandon()
+		}
+		if e.written != nil {
+			deletions.Go(func() error { return s.lake.Store.Delete(ctx, stagedKey(&e.Extent)) })
+		}
+	}
+	_ = deletions.Wait()
+}
