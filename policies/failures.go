@@ -119,15 +119,15 @@ func (r *Runner) fail(f failure) {
 
 // failMessage records a message that gave no records.
 func (r *Runner) failMessage(stage string, err error) {
-	r.fail(failure{stage: stage, err: err, payload: r.message.Value, format: r.input.Format, inputTable: r.input.Table})
+	r.fail(failure{stage: stage, err: err, payload: r.message.Value, format: r.origin.Format, inputTable: r.input.Table})
 }
 
 // failRecord records a record that lands in no table.
 func (r *Runner) failRecord(stage string, err error, policy *policyPlan, record value.Value) {
-	f := failure{stage: stage, err: err, policy: policy, payload: r.message.Value, format: r.input.Format, inputTable: r.input.Table}
+	f := failure{stage: stage, err: err, policy: policy, payload: r.message.Value, format: r.origin.Format, inputTable: r.input.Table}
 	switch {
 	case r.alone:
-	case r.input.Format == config.Text && r.records == nil:
+	case r.origin.Format == config.Text && r.records == nil:
 		f.payload = []byte(record.Str())
 	default:
 		f.payload, f.format = payloadOf(record), config.JSON

@@ -75,7 +75,7 @@ var errTooManyOutputs = errors.New("the expression gave more outputs for one inp
 // NewRunner returns a Runner for a source, which need not be one of the config's.
 func (p *Plan) NewRunner(input *config.Source) *Runner {
 	r := &Runner{
-		plan: p, input: input, decoder: format.NewDecoder(input.Format, p.config.Limits),
+		plan: p, input: input, decoder: format.NewDecoder(p.config.Limits),
 		machine: p.NewMachine(), failures: table.NewRows(failureSchema),
 	}
 	r.machine.Meta = func() value.Value {
@@ -173,7 +173,7 @@ func (r *Runner) runMessage() error {
 	r.begin(0)
 	records, stage, err := tombstoneRecords, stageDecode, error(nil)
 	if r.message.Value != nil || r.message.Refused != nil {
-		records, err = r.decoder.Decode(r.message, r.records == nil && r.origin.File == "")
+		records, err = r.decoder.Decode(r.message, r.origin.Format, r.records == nil && r.origin.File == "")
 	} else if r.counts.Tombstones++; r.input.Tombstones != "keep" {
 		return nil
 	}

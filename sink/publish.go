@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,8 +74,11 @@ func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error
 		if foreign == nil && p.log.Cursor() >= t.Cursor {
 			return nil
 		}
-		if err := l.moveIn(ctx, p, t); err != nil || foreign != nil {
-			return cmp.Or(err, foreign)
+		if err := l.MoveIn(ctx, t, max(p.moved, p.log.Cursor())); err != nil {
+			return err
+		}
+		if p.moved = max(p.moved, t.Cursor); foreign != nil {
+			return foreign
 		}
 		if err := p.log.Append(ctx, t); errors.Is(err, store.ErrExists) {
 			continue
@@ -90,15 +92,12 @@ func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error
 	}
 }
 
-func (l *Lake) moveIn(ctx context.Context, p *publisher, t journal.Table) error {
-	extents := t.Between(max(p.moved, p.log.Cursor()), t.Cursor)
+// MoveIn puts the extents that t gained after a cursor in the table's folder, unless they are there.
+func (l *Lake) MoveIn(ctx context.Context, t journal.Table, after int64) error {
+	extents := t.Between(after, t.Cursor)
 	moves := make([]store.Move, len(extents))
 	for i := range extents {
 		moves[i] = store.Move{From: stagedKey(&extents[i]), To: PublishedKey(t.Schema, &extents[i])}
 	}
-	if err := l.Store.Move(ctx, moves); err != nil {
-		return err
-	}
-	p.moved = max(p.moved, t.Cursor)
-	return nil
+	return l.Store.Move(ctx, moves)
 }

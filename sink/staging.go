@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"streamer/internal/journal"
 	"streamer/internal/store"
@@ -20,25 +19,10 @@ import (
 	"streamer/sink/extent"
 )
 
-// Budget bounds the memory of one pipeline's stagings, of which two may exist at once.
-type Budget struct {
-	// open bounds each staging's buffers, and group the rows in one row group.
-	open, group int
-	// encoding bounds the rows that have left the buffers and are not yet written.
-	encoding     *semaphore.Weighted
-	encodingSize int
-}
-
-// NewBudget divides a pipeline's memory, leaving about half for its input and the collector.
-func NewBudget(memory int64) *Budget {
-	const largestGroup = 128 << 20
-	b := &Budget{open: int(memory / 6), group: int(min(memory/24, largestGroup)), encodingSize: int(memory / 8)}
-	b.encoding = semaphore.NewWeighted(int64(b.encodingSize))
-	return b
-}
-
 const (
 	groupRows = 1 << 20
+	// extentBytes is the memory for an extent's description and statistics, here and in the entry.
+	extentBytes = 2048
 	// filesAtOnce bounds the files that are being finished, and those that a batch keeps open.
 	filesAtOnce = 64
 )
@@ -107,13 +91,11 @@ func (s *Staging) Append(rows *table.Rows) error {
 		}
 		e := s.extentFor(rows.Schema, partition, from)
 		e.rows.AppendRange(rows, from, to)
-		footprint := e.rows.Footprint()
-		s.footprint, e.footprint = s.footprint+footprint-e.footprint, footprint
-		if footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
+		if s.account(e, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
 			s.writeGroup(e, false)
 		}
 	}
-	for s.footprint > s.budget.open && !s.crowded {
+	for s.budget.exceeded(s.footprint, extentBytes*len(s.extents)) && !s.crowded {
 		largest := slices.MaxFunc(s.extents, func(a, b *stagedExtent) int { return a.footprint - b.footprint })
 		if s.crowded = largest.footprint < s.budget.group/8; !s.crowded {
 			s.writeGroup(largest, false)
@@ -122,8 +104,14 @@ func (s *Staging) Append(rows *table.Rows) error {
 	return context.Cause(s.ctx)
 }
 
+func (s *Staging) account(e *stagedExtent, footprint int) {
+	if grown := footprint - e.footprint; grown != 0 {
+		s.budget.buffered.Add(int64(grown))
+		s.footprint, e.footprint = s.footprint+grown, footprint
+	}
+}
+
 func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row int) *stagedExtent {
-	const extentBytes = 2048 // its description and statistics, here and in the entry
 	s.key = append(s.key[:0], schema.Name...)
 	for _, c := range partition {
 		if s.key = append(s.key, '/', c.Present[row]); c.Type.InBytes() {
@@ -139,7 +127,7 @@ func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row
 			s.scanner.Arena.Reset()
 			e.Partition = append(e.Partition, strings.Clone(c.PartitionText(row, &s.scanner)))
 		}
-		s.byKey[string(s.key)], s.extents, s.footprint = e, append(s.extents, e), s.footprint+extentBytes
+		s.byKey[string(s.key)], s.extents = e, append(s.extents, e)
 	}
 	if e.rows == nil && (len(partition) == 0 || e.written != nil) {
 		e.rows, _ = s.lake.spareRows(schema).Get().(*table.Rows)
@@ -166,9 +154,11 @@ func (s *Staging) writeGroup(e *stagedExtent, last bool) {
 	if previous == nil {
 		s.openFiles++
 	}
-	s.footprint, e.footprint, e.rows, e.written = s.footprint-e.footprint, 0, nil, written
+	s.account(e, 0)
+	e.rows, e.written = nil, written
 	s.writes.Go(func() (err error) {
-		defer s.budget.encoding.Release(weight)
+		release := sync.OnceFunc(func() { s.budget.encoding.Release(weight) })
+		defer release()
 		var group *extent.RowGroup
 		if rows != nil {
 			if group, err = s.encode(rows); err != nil {
@@ -182,7 +172,11 @@ func (s *Staging) writeGroup(e *stagedExtent, last bool) {
 				return context.Cause(s.ctx)
 			}
 		}
-		if err := s.write(e, group, last); err != nil {
+		err = s.write(e, group)
+		if release(); err == nil && last {
+			err = e.finish()
+		}
+		if err != nil {
 			return fmt.Errorf("staging rows of table %s: %w", e.Table, err)
 		}
 		close(written)
@@ -201,19 +195,20 @@ func (s *Staging) encode(rows *table.Rows) (*extent.RowGroup, error) {
 	return group, err
 }
 
-func (s *Staging) write(e *stagedExtent, group *extent.RowGroup, last bool) (err error) {
+func (s *Staging) write(e *stagedExtent, group *extent.RowGroup) (err error) {
 	if e.file == nil {
 		if e.out, err = s.lake.Store.Create(s.ctx, stagedKey(&e.Extent)); err != nil {
 			return err
 		}
 		e.file = extent.NewFile(e.out)
 	}
-	if group != nil {
-		err = e.file.Append(group)
+	if group == nil {
+		return nil
 	}
-	if err != nil || !last {
-		return err
-	}
+	return e.file.Append(group)
+}
+
+func (e *stagedExtent) finish() error {
 	summary, err := e.file.Finish()
 	if err != nil {
 		return err
@@ -223,12 +218,16 @@ func (s *Staging) write(e *stagedExtent, group *extent.RowGroup, last bool) (err
 	return out.Finish()
 }
 
-// Finish makes the extents durable. After an error, call Discard.
-func (s *Staging) Finish() ([]journal.Extent, error) {
-	defer s.cancel()
+// Seal takes no more rows, and returns once the buffers are empty.
+func (s *Staging) Seal() {
 	for _, e := range s.extents {
 		s.writeGroup(e, true)
 	}
+}
+
+// Finish follows Seal, and returns once the extents are durable. After an error, call Discard.
+func (s *Staging) Finish() ([]journal.Extent, error) {
+	defer s.cancel()
 	interrupted := context.Cause(s.ctx)
 	if err := s.writes.Wait(); err != nil || interrupted != nil {
 		return nil, cmp.Or(err, interrupted)
@@ -248,7 +247,7 @@ func (s *Staging) Discard(ctx context.Context) {
 	var deletions errgroup.Group
 	deletions.SetLimit(filesAtOnce)
 	for _, e := range s.extents {
-		if e.out != nil {
+		if s.account(e, 0); e.out != nil {
 			e.out.Abandon()
 		}
 		if e.written != nil {

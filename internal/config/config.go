@@ -60,23 +60,16 @@ const (
 // Source is a stream that feeds a table.
 type Source struct {
 	Place
-	Name       string
-	Kafka      *Kafka   `yaml:"kafka"`
-	Format     Format   `yaml:"format" oneof:"json text"`
-	Records    JQ       `yaml:"records"`
-	Table      string   `yaml:"table"`
-	Tombstones string   `yaml:"tombstones" oneof:"skip keep"`
-	Batching   Batching `yaml:"batching"`
-}
-
-// Kafka says which topics to read, and from where.
-type Kafka struct {
-	Place
-	Brokers        []string `yaml:"brokers"`
-	Topics         []string `yaml:"topics"`
-	Group          string   `yaml:"group"`
-	Start          Start    `yaml:"start"`
-	SessionTimeout Duration `yaml:"session_timeout"`
+	Name string
+	// Kafka is always set once the config is loaded; for Event Hubs it is worked out from EventHubs.
+	Kafka      *Kafka     `yaml:"kafka"`
+	EventHubs  *EventHubs `yaml:"event_hubs"`
+	Format     Format     `yaml:"format" oneof:"json text"`
+	Records    JQ         `yaml:"records"`
+	Table      string     `yaml:"table"`
+	Tombstones string     `yaml:"tombstones" oneof:"skip keep"`
+	OnDataLoss string     `yaml:"on_data_loss" oneof:"stop continue"`
+	Batching   Batching   `yaml:"batching"`
 }
 
 // Lookup is reference data that jq reads with lookup(NAME; KEY).

@@ -197,6 +197,9 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 		case !known && splitDecimal.MatchString(key): // the first half has the error
 		case !known && slices.Contains(notYet[v.Type().Name()], key):
 			d.errorf(p.key, "%q is not supported by this version; remove it", key)
+		case !known && v.Type() == reflect.TypeFor[SASL]() && Nearest(key, keys) == "":
+			// An unquoted password with a comma in it ends up here.
+			d.errorf(p.key, "unknown key in sasl; put the password in quotes, and use only the keys %s", strings.Join(keys, ", "))
 		case !known:
 			d.errorf(p.key, "unknown key %q in %s; %s", key, name, Suggest(key, keys))
 		case repeated && field.Type.Kind() != reflect.Slice:
@@ -234,8 +237,10 @@ func (d *decoder) place(n *yaml.Node, v reflect.Value) *Place {
 func (d *decoder) field(n *yaml.Node, v reflect.Value, tag reflect.StructTag, key string) {
 	if !strings.HasSuffix(tag.Get("yaml"), ",named") {
 		d.decode(n, v, key)
-		if valid := strings.Fields(tag.Get("oneof")); len(valid) > 0 && v.String() != "" && !slices.Contains(valid, v.String()) {
-			d.errorf(n, "unknown %s %q; %s", key, v.String(), Suggest(v.String(), valid))
+		if valid := strings.Fields(tag.Get("oneof")); len(valid) > 0 && v.String() != "" {
+			if v.SetString(strings.ReplaceAll(strings.ToLower(v.String()), "_", "-")); !slices.Contains(valid, v.String()) {
+				d.errorf(n, "unknown %s %q; %s", key, v.String(), Suggest(v.String(), valid))
+			}
 		}
 		return
 	}

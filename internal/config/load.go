@@ -46,6 +46,12 @@ func Load(path string) (*Config, error) {
 	if !strings.Contains(c.Lake, "://") {
 		c.Lake = resolve(dir, c.Lake)
 	}
+	for _, s := range c.Sources {
+		tls, sasl := &s.Kafka.TLS, &s.Kafka.SASL
+		for _, file := range []*string{&tls.CA, &tls.Cert, &tls.Key, &sasl.TokenFile} {
+			*file = resolve(dir, *file)
+		}
+	}
 	for _, l := range c.Lookups {
 		l.File = resolve(dir, l.File)
 	}

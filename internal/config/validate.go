@@ -5,11 +5,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"streamer/internal/table"
 	"streamer/internal/value"
 )
+
+// ListenOff is the value of listen that starts no HTTP server.
+const ListenOff = "off"
 
 // minMemory leaves room for the runtime, one fetch and one row group.
 const minMemory = 128 * mebibyte
@@ -30,7 +32,7 @@ func (v *validator) require(ok bool, pos Pos, format string, args ...any) bool {
 func (c *Config) validate() error {
 	v := &validator{config: c}
 	v.require(c.Memory >= minMemory, c.At("memory"), "memory: give at least %s", Size(minMemory))
-	v.require(c.Listen == "" || c.Listen == "off", c.At("listen"), `listen: this version has no HTTP server; write "off", or remove the key`)
+	v.require(c.Listen == "" || c.Listen == ListenOff || hasPort(c.Listen), c.At("listen"), `listen: write HOST:PORT, such as 127.0.0.1:9464, or "off"`)
 	v.require(c.Limits.MaxDepth <= value.DeepestNesting, c.Limits.At("max_depth"), "max_depth: give at most %d", value.DeepestNesting)
 	const largest = 1 << 30 // a Parquet page's size is 31 bits
 	v.require(max(c.Limits.MaxValueSize, c.Limits.MaxRecordSize) <= largest, c.At("limits"), "limits: a size may be at most %s", Size(largest))
@@ -77,29 +79,6 @@ func (v *validator) tableExists(name string, pos Pos) bool {
 		return v.require(false, pos, "no table %q; did you mean %q?", name, nearest)
 	}
 	return v.require(false, pos, "no table %q; name one that is under tables, or add `%s: {}` there", name, name)
-}
-
-var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
-func (v *validator) source(s *Source) {
-	v.tableExists(s.Table, s.At("table"))
-	k := s.Kafka
-	if !v.require(k != nil, s.Pos, "source %s needs kafka: {brokers: [HOST:PORT], topics: [TOPIC]}", s.Name) {
-		return
-	}
-	k.Brokers, k.Topics = splitLists(k.Brokers), splitLists(k.Topics)
-	v.require(len(k.Brokers) > 0, k.Pos, "source %s needs brokers: [HOST:PORT]", s.Name)
-	v.require(len(k.Topics) > 0, k.Pos, "source %s needs topics: [TOPIC]", s.Name)
-	for _, topic := range k.Topics {
-		v.require(validTopic.MatchString(topic), k.At("topics"), "%q is not a topic name: Kafka allows letters, digits, _, - and .", topic)
-	}
-}
-
-// splitLists splits items such as "a:9092,b:9092", which is how an environment variable gives a list.
-func splitLists(items []string) []string {
-	split := strings.FieldsFunc(strings.Join(items, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	slices.Sort(split)
-	return slices.Compact(split)
 }
 
 func (v *validator) columns(t *Table) {

@@ -23,20 +23,19 @@ func newScanner(limits config.Limits) value.Scanner {
 
 // Decoder turns messages into records. Its errors quote no data.
 type Decoder struct {
-	format  config.Format
 	maxSize config.Size
 	scanner value.Scanner
 	records []value.Value
 }
 
 // NewDecoder returns a Decoder for one goroutine.
-func NewDecoder(format config.Format, limits config.Limits) *Decoder {
-	return &Decoder{format: format, maxSize: limits.MaxRecordSize, scanner: newScanner(limits)}
+func NewDecoder(limits config.Limits) *Decoder {
+	return &Decoder{maxSize: limits.MaxRecordSize, scanner: newScanner(limits)}
 }
 
 // Decode returns the JSON values or the lines in m, valid until the next call.
 // With spread, a top-level array gives its elements.
-func (d *Decoder) Decode(m *Message, spread bool) ([]value.Value, error) {
+func (d *Decoder) Decode(m *Message, format config.Format, spread bool) ([]value.Value, error) {
 	if m.Refused != nil {
 		return nil, m.Refused
 	}
@@ -46,7 +45,7 @@ func (d *Decoder) Decode(m *Message, spread bool) ([]value.Value, error) {
 	d.scanner.Arena.Reset()
 	d.records = d.records[:0]
 	text := strings.TrimPrefix(value.View(m.Value), "\ufeff")
-	if d.format == config.Text {
+	if format == config.Text {
 		return d.lines(text)
 	}
 	for i := value.SkipSpace(text, 0); i < len(text); {

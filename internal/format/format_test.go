@@ -20,7 +20,7 @@ var limits = config.Limits{MaxRecordSize: 1 << 20, MaxDepth: 8, MaxValueSize: 1 
 // split describes each record as "LINE RECORD" and each failure as "LINE !PAYLOAD".
 func split(t testing.TB, r io.Reader, format config.Format) (got []string) {
 	t.Helper()
-	splitter, decoder := NewSplitter(r, format, limits), NewDecoder(format, limits)
+	splitter, decoder := NewSplitter(r, format, limits), NewDecoder(limits)
 	for number := int64(0); ; {
 		messages, err := splitter.Next()
 		if errors.Is(err, io.EOF) {
@@ -30,7 +30,7 @@ func split(t testing.TB, r io.Reader, format config.Format) (got []string) {
 		}
 		for i := range messages {
 			m := &messages[i]
-			records, err := decoder.Decode(m, false)
+			records, err := decoder.Decode(m, format, false)
 			if m.Offset != number || len(records) > 1 && format == config.Text {
 				t.Fatalf("message %d has number %d and %d records", number, m.Offset, len(records))
 			}
@@ -132,7 +132,7 @@ func TestDecodeMessage(t *testing.T) {
 		"2027-01-02":              `invalid JSON at byte 5: text follows the value`,
 		"\x1f\x8b\x08":            `invalid JSON at byte 1: expected a value; the data is compressed, so decompress it first`,
 	} {
-		records, err := NewDecoder(config.JSON, limits).Decode(&Message{Value: []byte(text)}, true)
+		records, err := NewDecoder(limits).Decode(&Message{Value: []byte(text)}, config.JSON, true)
 		got := fmt.Sprint(records)
 		if err != nil {
 			got = err.Error()

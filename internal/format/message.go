@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"streamer/internal/config"
 	"streamer/internal/table"
 	"streamer/internal/value"
 )
@@ -32,11 +33,12 @@ type Header struct {
 	Value []byte
 }
 
-// Origin is the partition or file that messages come from.
+// Origin is the partition or file that messages come from, and how they are written.
 type Origin struct {
 	Topic     string
 	Partition int32
 	File      string
+	Format    config.Format
 }
 
 // Place names a message for a person.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -47,7 +48,23 @@ func Open(ctx context.Context, s store.Store) (*Journal, error) {
 		return nil, err
 	}
 	j := &Journal{store: s, turn: semaphore.NewWeighted(1), attempts: map[string]int64{}, state: state, snapshotAt: state.Cursor}
-	return j, j.catchUp(ctx, readAheadFirst)
+	return j, j.catchUp(ctx, readAheadFirst, math.MaxInt64)
+}
+
+// Replay returns the state at a cursor from the entries alone, using no snapshot.
+func Replay(ctx context.Context, s store.Store, cursor int64) (*State, error) {
+	j := &Journal{store: s, state: NewState()}
+	if err := j.catchUp(ctx, readAheadMost, cursor); err != nil {
+		return nil, err
+	}
+	if j.state.Cursor < cursor {
+		return nil, errMissing(j.state.Cursor + 1)
+	}
+	return j.state, nil
+}
+
+func errMissing(cursor int64) error {
+	return fmt.Errorf("%w: %s is missing, though later entries exist; restore it from a backup", ErrUnreadable, EntryKey(cursor))
 }
 
 // State returns a copy of the state as last read.
@@ -63,7 +80,7 @@ func (j *Journal) Refresh(ctx context.Context) (*State, error) {
 		return nil, err
 	}
 	defer j.turn.Release(1)
-	if err := j.catchUp(ctx, 1); err != nil {
+	if err := j.catchUp(ctx, 1, math.MaxInt64); err != nil {
 		return nil, err
 	}
 	return j.State(), j.settle(ctx)
@@ -122,7 +139,7 @@ func (j *Journal) attempt(ctx context.Context, c *Change) error {
 		j.settled = cursor
 		return nil
 	}
-	if err := j.catchUp(ctx, readAheadFirst); err != nil || j.state.Cursor >= cursor {
+	if err := j.catchUp(ctx, readAheadFirst, math.MaxInt64); err != nil || j.state.Cursor >= cursor {
 		return err
 	}
 	return fmt.Errorf("writing journal entry %d: %w", cursor, putErr)
@@ -143,7 +160,7 @@ const (
 	readAheadMost  = 64
 )
 
-func (j *Journal) catchUp(ctx context.Context, window int) error {
+func (j *Journal) catchUp(ctx context.Context, window int, upTo int64) error {
 	for seen := int64(0); ; window = min(4*window, readAheadMost) {
 		start := j.state.Cursor + 1
 		entries, errs := make([]*Entry, window), make([]error, window)
@@ -160,9 +177,11 @@ func (j *Journal) catchUp(ctx context.Context, window int) error {
 		}
 		for i, e := range entries {
 			cursor := start + int64(i)
-			if errors.Is(errs[i], store.ErrNotFound) {
+			if cursor > upTo {
+				return nil
+			} else if errors.Is(errs[i], store.ErrNotFound) {
 				if cursor < existed {
-					return fmt.Errorf("%w: %s is missing, though later entries exist; restore it from a backup", ErrUnreadable, EntryKey(cursor))
+					return errMissing(cursor)
 				} else if cursor > seen {
 					return nil
 				}

@@ -101,6 +101,15 @@ func (s *State) Apply(e *Entry) {
 	}
 }
 
+// Equal reports whether two states agree in their marks, schemas and extents.
+func (s *State) Equal(other *State) bool {
+	sameExtent := func(a, b Extent) bool { return a.ID == b.ID && a.Rows == b.Rows && a.Cursor == b.Cursor }
+	return s.Cursor == other.Cursor && s.LakeID == other.LakeID && maps.Equal(s.Marks, other.Marks) &&
+		maps.EqualFunc(s.Tables, other.Tables, func(a, b Table) bool {
+			return slices.Equal(a.Schema.Fields, b.Schema.Fields) && slices.EqualFunc(a.Extents, b.Extents, sameExtent)
+		})
+}
+
 func (s *State) clone() *State {
 	c := *s
 	c.Marks, c.Tables, c.Counts = maps.Clone(s.Marks), maps.Clone(s.Tables), maps.Clone(s.Counts)

@@ -3,6 +3,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"time"
@@ -67,4 +68,20 @@ type Writer interface {
 	Finish() error
 	// Abandon frees the writer. What it leaves under the key must be deleted.
 	Abandon()
+}
+
+// ErrUnconditional says that a store let PutIfAbsent overwrite a file.
+var ErrUnconditional = errors.New("the store ignores conditional writes, so two writers could overwrite each other's commits")
+
+// CheckConditionalWrites tries to overwrite a file with PutIfAbsent. Some stores that imitate S3 allow that.
+func CheckConditionalWrites(ctx context.Context, s Store) error {
+	for range 2 {
+		err := s.PutIfAbsent(ctx, "_streamer/probe", []byte("Writers try to overwrite this file, to check that the store refuses.\n"))
+		if errors.Is(err, ErrExists) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return ErrUnconditional
 }

@@ -44,6 +44,11 @@ func (s *Schema) Stored() *Schema {
 	return &stored
 }
 
+// OwnFields returns the fields other than the BatchFields.
+func (s *Schema) OwnFields() []Field {
+	return slices.DeleteFunc(slices.Clone(s.Fields), func(f Field) bool { return slices.Contains(BatchFields, f) })
+}
+
 // Grow returns s with the fields that only next has; s itself if there are none.
 // It refuses any other change, since stored rows would be misread.
 func (s *Schema) Grow(next *Schema) (*Schema, error) {

@@ -1,0 +1,157 @@
+package batcher
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"streamer/consumer"
+	"streamer/internal/journal"
+	"streamer/internal/table"
+	"streamer/policies"
+)
+
+// batcher is the consumer.Receiver for one Read. Once a batch fails, every later
+// one is dropped, since it would leave a gap; the next Read starts from the journal.
+type batcher struct {
+	*Pipeline
+	work context.Context //nolint:containedctx // the Receiver's calls take none
+	// failed ends with the first failure, and reading also when the pipeline is told to stop.
+	failed, reading context.Context //nolint:containedctx // as above
+	fail            context.CancelCauseFunc
+	release         func()
+	committed       atomic.Bool
+
+	// mu guards the fields below it. It is held while waiting for room, which holds the source back.
+	mu   sync.Mutex
+	open *batch
+	// last is the batch that was sealed last.
+	last *batch
+	// sealed has a token for each batch that is sealed and not yet done.
+	sealed chan struct{}
+}
+
+// maxSealed lets reading go on while earlier batches wait for a slow store. Only one of them holds rows in memory.
+const maxSealed = 4
+
+func newBatcher(stop, work context.Context, p *Pipeline) *batcher {
+	b := &batcher{Pipeline: p, work: work, sealed: make(chan struct{}, maxSealed)}
+	b.failed, b.fail = context.WithCancelCause(work)
+	reading, interrupt := context.WithCancelCause(stop)
+	stopWatching := context.AfterFunc(b.failed, func() { interrupt(context.Cause(b.failed)) })
+	b.reading, b.release = reading, func() {
+		stopWatching()
+		interrupt(nil)
+	}
+	return b
+}
+
+// finish waits for every batch to commit or be dropped, and returns why the Read ended.
+func (b *batcher) finish(readErr error) error {
+	err := cmp.Or(b.Flush(), readErr)
+	b.fail(context.Canceled)
+	b.release()
+	return err
+}
+
+// Add implements consumer.Receiver.
+func (b *batcher) Add(chunk consumer.Chunk) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.failed.Err() == nil {
+		if b.sealIfFull(); b.open == nil {
+			b.open = b.newBatch()
+		}
+		count, size := b.open.room(b.Input.Batching, chunk.Messages)
+		if count == len(chunk.Messages) {
+			b.dispatch(chunk, size)
+			break
+		}
+		head, tail := chunk.Split(count)
+		b.dispatch(head, size)
+		chunk = tail
+	}
+	b.sealIfFull()
+	return context.Cause(b.failed)
+}
+
+func (b *batcher) sealIfFull() {
+	if b.open != nil {
+		if reason := b.open.fullBy(b.Input.Batching); reason != "" {
+			b.seal(reason)
+		}
+	}
+}
+
+func (b *batcher) newBatch() *batch {
+	created := newBatch(b.failed, b.Pipeline)
+	if age := time.Duration(b.Input.Batching.MaxAge); age > 0 {
+		created.timer = time.AfterFunc(age, func() { b.sealIfOpen(created, "age") })
+	}
+	return created
+}
+
+func (b *batcher) sealIfOpen(target *batch, reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.open == target {
+		b.seal(reason)
+	}
+}
+
+// dispatch runs a chunk on a worker. Workers run at once, and hand over their rows in the order of dispatch.
+func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
+	open := b.open
+	open.note(chunk, size)
+	if len(chunk.Messages) == 0 {
+		return
+	}
+	previous, turn := open.turn, make(chan struct{})
+	err := b.workers.start(b.failed, b.Pipeline, size, func(runner *policies.Runner) {
+		defer close(turn)
+		err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, func(tables []*table.Rows, counts journal.Counts) error {
+			<-previous
+			return open.append(tables, counts)
+		})
+		if err != nil {
+			b.fail(stagingError{err})
+		} else if reason := open.fullBy(b.Input.Batching); reason != "" {
+			go b.sealIfOpen(open, reason) // Add may hold the lock, waiting for this worker
+		}
+	})
+	if err == nil {
+		open.turn = turn
+	}
+}
+
+// seal ends the open batch, and commits it in the background.
+func (b *batcher) seal(reason string) {
+	sealed, previous := b.open, b.last
+	b.open, b.last = nil, sealed
+	if sealed.timer != nil {
+		sealed.timer.Stop()
+	}
+	if previous != nil {
+		<-previous.emptied
+	}
+	b.sealed <- struct{}{}
+	before := previous.handOver()
+	go func() {
+		b.commit(sealed, before, reason)
+		<-b.sealed
+	}()
+}
+
+// Flush implements consumer.Receiver.
+func (b *batcher) Flush() error {
+	b.mu.Lock()
+	if b.open != nil {
+		b.seal("flush")
+	}
+	last := b.last.handOver()
+	b.mu.Unlock()
+	<-last.done
+	return context.Cause(b.failed)
+}

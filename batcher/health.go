@@ -1,0 +1,77 @@
+package batcher
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Fault is a kind of trouble. Its text is fit to show to anyone: it quotes no data and no address.
+type Fault string
+
+// The kinds of trouble.
+const (
+	FaultStopped    Fault = "the source has stopped"
+	faultReading    Fault = "the source cannot be read"
+	faultStaging    Fault = "rows cannot be written to the lake"
+	faultCommitting Fault = "the journal cannot be read or written"
+	faultPublishing Fault = "committed rows cannot be published"
+	faultForeign    Fault = "a Delta log cannot be extended"
+)
+
+// Health is one pipeline's present faults. It logs them as they come, last and go. It is safe for concurrent use.
+type Health struct {
+	Log *zap.Logger
+
+	mu     sync.Mutex
+	faults map[Fault]error
+	logged map[Fault]time.Time
+}
+
+// repeatEvery throttles the log of a fault that lasts.
+const repeatEvery = 30 * time.Second
+
+// Report records the latest outcome of one kind of work; nil says that it works.
+func (h *Health) Report(kind Fault, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.faults == nil {
+		h.faults, h.logged = map[Fault]error{}, map[Fault]time.Time{}
+	}
+	_, had := h.faults[kind]
+	if err == nil {
+		if delete(h.faults, kind); had && !h.logged[kind].IsZero() {
+			delete(h.logged, kind)
+			h.Log.Info("recovered", zap.String("from", string(kind)))
+		}
+		return
+	}
+	if h.faults[kind] = err; time.Since(h.logged[kind]) < repeatEvery {
+		return
+	}
+	h.logged[kind] = time.Now()
+	if kind == FaultStopped || kind == faultForeign {
+		h.Log.Error(string(kind), zap.Error(err))
+	} else {
+		h.Log.Warn(string(kind)+"; trying again", zap.Error(err))
+	}
+}
+
+// Faults returns the present faults.
+func (h *Health) Faults() map[Fault]error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.faults)
+}
+
+// Unpublished returns why a table's Delta log is behind for good, if one is.
+func (h *Health) Unpublished() error { return h.Faults()[faultForeign] }
+
+// Reading records whether the source answers.
+func (h *Health) Reading(err error) {
+	if h.Report(faultReading, err); err == nil {
+		h.Report(FaultStopped, nil)
+	}
+}

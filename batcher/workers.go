@@ -1,0 +1,49 @@
+package batcher
+
+import (
+	"context"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
+
+	"streamer/policies"
+)
+
+// workers bounds the chunks that are being run at once, by number and by size.
+type workers struct {
+	// idle has a runner for each worker, or nil for one that has not been needed yet.
+	idle       chan *policies.Runner
+	memory     *semaphore.Weighted
+	memorySize int64
+}
+
+func newWorkers(p *Pipeline) *workers {
+	const memoryEach = 32 << 20
+	// One more than the cores, because a worker waits for its turn to hand over its rows.
+	count := max(min(runtime.GOMAXPROCS(0)+1, int(p.Memory/memoryEach)), 2)
+	w := &workers{idle: make(chan *policies.Runner, count), memorySize: p.Memory / 8}
+	w.memory = semaphore.NewWeighted(w.memorySize)
+	for range count {
+		w.idle <- nil
+	}
+	return w
+}
+
+// start runs job on a free worker, waiting for one.
+func (w *workers) start(ctx context.Context, p *Pipeline, inputBytes int64, job func(*policies.Runner)) error {
+	const swelling = 8 // from bytes to their index and rows
+	weight := min(inputBytes*swelling, w.memorySize)
+	if w.memory.Acquire(ctx, weight) != nil {
+		return context.Cause(ctx)
+	}
+	runner := <-w.idle
+	go func() {
+		if runner == nil {
+			runner = p.Plan.NewRunner(p.Input)
+		}
+		job(runner)
+		w.memory.Release(weight)
+		w.idle <- runner
+	}()
+	return nil
+}

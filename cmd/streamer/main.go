@@ -1,0 +1,162 @@
+// Command streamer turns Kafka and Event Hubs topics into derived Parquet and Delta tables, exactly once.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"streamer/internal/app"
+	"streamer/internal/config"
+	"streamer/internal/identity"
+	"streamer/internal/output"
+	"streamer/internal/store/cloud"
+)
+
+func main() {
+	stop, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(stop, release) // a second signal ends the process at once
+	os.Exit(run(stop, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// The exit codes.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// cli is what every command shares.
+type cli struct {
+	stdin  io.Reader
+	stdout io.Writer
+	// stderr hides secrets.
+	stderr           *output.Redactor
+	stderrIsTerminal bool
+
+	configPath, format, logLevel string
+	// started says that the arguments were accepted.
+	started bool
+}
+
+func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &cli{stdin: stdin, stdout: stdout, stderr: output.NewRedactor(stderr), stderrIsTerminal: terminalWidth(stderr) > 0}
+	for _, name := range cloud.SecretVariables {
+		c.stderr.Hide(os.Getenv(name))
+	}
+	root := c.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(c.stderr)
+	command, err := root.ExecuteContextC(stop)
+	if err == nil {
+		return exitDone
+	}
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	for i := range lines { // an error may quote a record
+		lines[i] = output.Printable(strings.ReplaceAll(lines[i], "\t", "    "))
+	}
+	fmt.Fprintln(c.stderr, "streamer:", strings.Join(lines, "\n"))
+	if !c.started {
+		fmt.Fprintf(c.stderr, "Usage: %s\nSee `%s --help`.\n", command.UseLine(), command.CommandPath())
+	}
+	if _, misused := errors.AsType[*config.Error](err); misused || !c.started {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (c *cli) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:           "streamer",
+		Short:         "Turn Kafka and Event Hubs topics into derived Parquet and Delta tables, exactly once",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			if c.format != "" && !slices.Contains(output.Formats, c.format) {
+				return fmt.Errorf("unknown output %q; %s", c.format, config.Suggest(c.format, output.Formats))
+			}
+			if _, err := zapcore.ParseLevel(c.logLevel); err != nil {
+				return fmt.Errorf("unknown log level %q; use debug, info, warn or error", c.logLevel)
+			}
+			err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+			c.started = err == nil
+			return err
+		},
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&c.configPath, "config", "c", "config.yaml", "the config `FILE`")
+	flags.StringVarP(&c.format, "output", "o", "", "`FORMAT` of results: table, json or csv (default table on a terminal, else json)")
+	flags.StringVar(&c.logLevel, "log-level", "", "`LEVEL` to log from: debug, info, warn or error (default info for run, else warn)")
+	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand(), c.checkCommand(),
+		c.queryCommand(), c.tablesCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
+	return root
+}
+
+// terminalWidth returns zero unless w is a terminal.
+func terminalWidth(w io.Writer) int {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return 0
+	}
+	if width, _, _ := term.GetSize(int(file.Fd())); width > 0 {
+		return width
+	}
+	return 80
+}
+
+// print gives results a printer in the chosen format.
+func (c *cli) print(results func(output.Printer) error) error {
+	printer := output.New(c.outputFormat(), c.stdout, terminalWidth(c.stdout))
+	err := results(printer)
+	return errors.Join(err, printer.Close())
+}
+
+func (c *cli) outputFormat() string {
+	if c.format == "" && terminalWidth(c.stdout) > 0 {
+		return "table"
+	}
+	return c.format
+}
+
+// load reads a config, and sets the process up for it.
+func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
+	loaded, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	c.stderr.Hide(loaded.Secrets()...)
+	limitMemory(int64(loaded.Memory))
+	if c.logLevel != "" {
+		level, _ = zapcore.ParseLevel(c.logLevel)
+	}
+	settings := zap.NewProductionEncoderConfig()
+	settings.EncodeTime, settings.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewJSONEncoder(settings)
+	if c.stderrIsTerminal {
+		settings.EncodeTime, settings.EncodeLevel = zapcore.TimeEncoderOfLayout("15:04:05"), zapcore.CapitalLevelEncoder
+		encoder = zapcore.NewConsoleEncoder(settings)
+	}
+	log := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(c.stderr), level))
+	return &app.App{Config: loaded, Log: log, OpenBucket: cloud.Open, Identity: identity.New()}, nil
+}
+
+// limitMemory lets the heap grow freely towards the config's bound, and no further.
+func limitMemory(memory int64) {
+	const outsideHeap = 32 << 20 // the program's own pages
+	debug.SetMemoryLimit((memory - outsideHeap) / 8 * 7)
+	debug.SetGCPercent(300)
+}

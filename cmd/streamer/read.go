@@ -1,0 +1,247 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"streamer/internal/app"
+	"streamer/internal/config"
+	"streamer/internal/journal"
+	"streamer/internal/ops"
+	"streamer/internal/output"
+	"streamer/internal/query"
+	"streamer/internal/table"
+	"streamer/internal/value"
+	"streamer/policies"
+	"streamer/sink"
+)
+
+// openLake loads the config and opens its lake, which must exist.
+func (c *cli) openLake(ctx context.Context) (*app.App, *sink.Lake, error) {
+	a, err := c.load(c.configPath, zap.WarnLevel)
+	if err != nil {
+		return nil, nil, err
+	}
+	lake, err := a.OpenLake(ctx)
+	if err == nil && lake.Journal.State().Cursor == 0 {
+		err = fmt.Errorf("there is no lake at %s yet; `streamer run` or `streamer ingest` starts one", a.Config.Lake)
+	}
+	return a, lake, err
+}
+
+func queryFlags(command *cobra.Command, q *query.Query) {
+	flags := command.Flags()
+	flags.Uint64Var(&q.Limit, "limit", 0, "give at most `N` results, from the newest extents")
+	flags.BoolVar(&q.Count, "count", false, "count the results instead")
+	flags.StringSliceVar(&q.By, "by", nil, "count for each value of these `KEYS`")
+	flags.Int64Var(&q.After, "after", 0, "read only rows committed after this `CURSOR`")
+	flags.Int64Var(&q.At, "at", -1, "read only rows committed up to this `CURSOR`")
+	flags.Lookup("at").DefValue = "0" // so that help shows no default
+}
+
+// query runs q with an optional jq filter, and prints what shape makes of each result.
+func (c *cli) query(ctx context.Context, q query.Query, filter []string, shape func(value.Value) value.Value) error {
+	a, lake, err := c.openLake(ctx)
+	if err != nil {
+		return err
+	}
+	if t := a.Config.Table(q.Table); t != nil && !t.Stored() && lake.Journal.State().Tables[q.Table].Schema == nil {
+		return config.Errorf("table %s has store: false, so it keeps no rows; query a table that it feeds", q.Table)
+	}
+	if len(filter) > 0 {
+		plan, err := policies.Compile(a.Config)
+		if err != nil {
+			return err
+		}
+		if q.Expr, err = plan.Parse(config.JQ{Text: filter[0]}, false); err != nil {
+			return err
+		}
+		q.Machine = plan.NewMachine()
+	}
+	q.Count = q.Count || len(q.By) > 0
+	return c.print(func(p output.Printer) error {
+		if shape == nil || q.Count || q.Expr != nil {
+			return q.Run(ctx, lake, p.Print)
+		}
+		return q.Run(ctx, lake, func(row value.Value) error { return p.Print(shape(row)) })
+	})
+}
+
+func (c *cli) queryCommand() *cobra.Command {
+	var q query.Query
+	command := &cobra.Command{
+		Use:     "query TABLE [JQ]",
+		Short:   "Print a table's rows, or what jq makes of each",
+		Example: "  streamer query errors --limit 10\n  streamer query events 'select(.status >= 500) | {id, url}'\n  streamer query events --count --by country -o csv",
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: func(command *cobra.Command, args []string) error {
+			q.Table = args[0]
+			return c.query(command.Context(), q, args[1:], nil)
+		},
+	}
+	queryFlags(command, &q)
+	return command
+}
+
+func (c *cli) failuresCommand() *cobra.Command {
+	q := query.Query{Table: table.Failures}
+	command := &cobra.Command{
+		Use:     "failures [JQ]",
+		Short:   "Print what could not be ingested, and why",
+		Long:    "Prints the rows of _failures, with each payload as text if it is text. With JQ it is `query _failures JQ`.",
+		Example: "  streamer failures --limit 10\n  streamer failures --by stage,target\n  streamer failures -o json",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return c.query(command.Context(), q, args, c.readableFailure)
+		},
+	}
+	queryFlags(command, &q)
+	return command
+}
+
+func (c *cli) readableFailure(row value.Value) value.Value {
+	payload, encoded := row.Get("payload"), value.Null
+	if text, err := base64.StdEncoding.DecodeString(payload.Str()); err != nil || !utf8.Valid(text) {
+		payload, encoded = value.Null, payload
+	} else if !payload.IsNull() {
+		payload = value.String(string(text))
+	}
+	if c.outputFormat() == "table" {
+		return output.Row("origin", row.Get("origin"), "stage", row.Get("stage"), "target", row.Get("target"), "error", row.Get("error"))
+	}
+	members := slices.Clone(row.Members())
+	at := slices.IndexFunc(members, func(m value.Member) bool { return m.Key == "payload" })
+	return value.Object(slices.Replace(members, at, at+1, output.Row("payload", payload, "payload_base64", encoded).Members()...))
+}
+
+func (c *cli) tablesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "tables",
+		Short: "List the lake's tables, with their sizes and columns",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			_, lake, err := c.openLake(command.Context())
+			if err != nil {
+				return err
+			}
+			state := lake.Journal.State()
+			var counts journal.Counts
+			for _, source := range state.Counts {
+				counts.Add(source)
+			}
+			return c.print(func(p output.Printer) (err error) {
+				for _, name := range slices.Sorted(maps.Keys(state.Tables)) {
+					err = cmp.Or(err, p.Print(c.describeTable(state.Tables[name], counts.UnknownKeys[name])))
+				}
+				return err
+			})
+		},
+	}
+}
+
+func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Value {
+	rows, bytes := query.Totals(t.Extents)
+	var columns, unknownKeys []value.Member
+	var columnNames []string
+	for _, f := range t.Schema.OwnFields() {
+		columns, columnNames = append(columns, value.Member{Key: f.Name, Value: value.String(f.Type.String())}), append(columnNames, f.Name)
+	}
+	unknownNames := slices.Sorted(maps.Keys(unknown))
+	if c.outputFormat() == "table" {
+		return output.Row("table", t.Schema.Name, "rows", rows, "extents", int64(len(t.Extents)), "size", humanize.IBytes(uint64(bytes)), "cursor", t.Cursor,
+			"keys not taken", strings.Join(unknownNames, ", "), "columns", strings.Join(columnNames, ", "))
+	}
+	for _, key := range unknownNames {
+		unknownKeys = append(unknownKeys, value.Member{Key: key, Value: value.Int(unknown[key])})
+	}
+	var partitionBy []value.Value
+	for _, name := range t.Schema.PartitionBy {
+		partitionBy = append(partitionBy, value.String(name))
+	}
+	return output.Row("table", t.Schema.Name, "rows", rows, "extents", int64(len(t.Extents)), "bytes", bytes, "cursor", t.Cursor,
+		"columns", value.Object(columns), "partition_by", value.Array(partitionBy), "unknown_keys", value.Object(unknownKeys))
+}
+
+func (c *cli) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Validate the config, and show what feeds each table",
+		Long:  "Validates the config, its jq and its lookups, and compares its tables with a local lake's. It opens no connection and writes nothing.",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			a, err := c.load(c.configPath, zap.WarnLevel)
+			if err != nil {
+				return err
+			}
+			plan, err := a.Check(command.Context())
+			if err != nil {
+				return err
+			}
+			fmt.Fprintf(c.stderr, "%s is valid.\n", c.configPath)
+			return c.print(func(p output.Printer) (err error) {
+				for _, t := range a.Config.Tables {
+					var inputs []string
+					for _, source := range a.Config.Sources {
+						if source.Table == t.Name {
+							inputs = append(inputs, "source "+source.Name)
+						}
+					}
+					for _, policy := range t.Policies {
+						if policy.Runs() {
+							inputs = append(inputs, "table "+policy.Source)
+						}
+					}
+					err = cmp.Or(err, p.Print(output.Row("table", t.Name, "columns", int64(len(t.Columns)), "stored", t.Stored(),
+						"fed_by", cmp.Or(strings.Join(inputs, ", "), "ingest"), "off_fast_path", strings.Join(plan.Slow(t.Name), " ; "))))
+				}
+				return err
+			})
+		},
+	}
+}
+
+func (c *cli) verifyCommand() *cobra.Command {
+	v := &ops.Verification{Grace: 3 * time.Second}
+	command := &cobra.Command{
+		Use:   "verify",
+		Short: "Check the journal, the extents and the Delta logs against each other",
+		Long:  "Reads the whole lake and prints each disagreement. Exits 1 if any is left. It is safe beside running instances.",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if _, v.Lake, err = c.openLake(command.Context()); err != nil {
+				return err
+			}
+			runErr := v.Run(command.Context())
+			var left error
+			err = c.print(func(p output.Printer) (err error) {
+				for _, f := range v.Findings {
+					err = cmp.Or(err, p.Print(output.Row("table", f.Table, "repaired", f.Repaired, "problem", f.Problem)))
+					if f.Repairable && !v.Repair {
+						left = errors.New("the lake has problems; `streamer verify --repair` republishes from the journal")
+					} else if !f.Repaired && left == nil {
+						left = errors.New("the lake has problems that the journal cannot mend")
+					}
+				}
+				return err
+			})
+			if err = cmp.Or(runErr, err, left); err == nil {
+				fmt.Fprintf(c.stderr, "The lake is whole: %s entries, %s extents, %s rows.\n", humanize.Comma(v.Entries), humanize.Comma(v.Extents), humanize.Comma(v.Rows))
+			}
+			return err
+		},
+	}
+	command.Flags().BoolVar(&v.Repair, "repair", false, "republish from the journal; it deletes nothing")
+	return command
+}

@@ -1,0 +1,197 @@
+// Package ops holds the operations that people run on a lake as a whole.
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"streamer/internal/journal"
+	"streamer/internal/store"
+	"streamer/internal/table"
+	"streamer/sink"
+	"streamer/sink/delta"
+)
+
+// Finding is one disagreement between the journal, the extents and the Delta logs.
+type Finding struct {
+	Table, Problem string
+	// Repairable says that the journal has what it takes to mend it.
+	Repairable bool
+	Repaired   bool
+}
+
+// Verification checks a lake, beside any running writers.
+type Verification struct {
+	Lake   *sink.Lake
+	Repair bool
+	// Grace is how long a writer is given to publish what it has committed.
+	Grace time.Duration
+
+	// These are set by Run.
+	Findings               []Finding
+	Entries, Extents, Rows int64
+}
+
+// trashFolder takes files that are in a table's folder but not in the journal.
+const trashFolder = "_streamer/trash/"
+
+// Run reads every entry, every page of every extent, and every Delta commit.
+func (v *Verification) Run(ctx context.Context) error {
+	state, err := v.Lake.Journal.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	if err := v.checkJournal(ctx, state); err != nil || len(v.Findings) > 0 {
+		return err // nothing may be judged, or repaired, by a journal that is in doubt
+	}
+	for _, name := range slices.Sorted(maps.Keys(state.Tables)) {
+		for _, check := range []func(context.Context, *journal.State, string) error{v.checkExtents, v.checkFolder, v.checkLog} {
+			if err := check(ctx, state, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (v *Verification) report(table, problem string, args ...any) {
+	v.Findings = append(v.Findings, Finding{Table: table, Problem: fmt.Sprintf(problem, args...)})
+}
+
+// mend reports problems that repair can mend, and calls it if asked to.
+func (v *Verification) mend(table string, problems []string, repair func() error) (err error) {
+	if len(problems) > 0 && v.Repair {
+		err = repair()
+	}
+	for _, problem := range problems {
+		v.Findings = append(v.Findings, Finding{Table: table, Problem: problem, Repairable: true, Repaired: v.Repair && err == nil})
+	}
+	return err
+}
+
+func (v *Verification) checkJournal(ctx context.Context, state *journal.State) error {
+	files, err := v.Lake.Store.List(ctx, journal.Folder)
+	if err != nil {
+		return err
+	}
+	latest, err := v.Lake.Journal.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(files, func(f store.Info) bool {
+		return strings.HasSuffix(f.Key, ".json") && f.Key > journal.EntryKey(latest.Cursor)
+	}) {
+		v.report("", "journal entry %d is missing, though later ones exist; restore it from a backup", latest.Cursor+1)
+	}
+	replayed, err := journal.Replay(ctx, v.Lake.Store, state.Cursor)
+	switch {
+	case errors.Is(err, journal.ErrUnreadable):
+		v.report("", "%v", err)
+	case err != nil:
+		return err
+	case !replayed.Equal(state):
+		v.report("", "the journal's entries do not add up to its snapshot; delete _streamer/snapshots and verify again")
+	}
+	v.Entries = state.Cursor
+	return nil
+}
+
+func (v *Verification) checkExtents(ctx context.Context, state *journal.State, name string) error {
+	t := state.Tables[name]
+	faults := make([]error, len(t.Extents))
+	var reads errgroup.Group
+	reads.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for i := range t.Extents {
+		e := &t.Extents[i]
+		v.Extents, v.Rows = v.Extents+1, v.Rows+e.Rows
+		reads.Go(func() error {
+			var count int64
+			faults[i] = v.Lake.Scan(ctx, t.Schema, e, t.Schema.Fields, func(rows *table.Rows) error {
+				count += int64(rows.Len())
+				return nil
+			})
+			if faults[i] == nil && count != e.Rows {
+				faults[i] = fmt.Errorf("%s has %d rows, and the journal says %d", sink.PublishedKey(t.Schema, e), count, e.Rows)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	for i, fault := range faults {
+		if fault != nil {
+			v.report(name, "%v; restore the file, which entry %d added, from a backup", fault, t.Extents[i].Cursor)
+		}
+	}
+	return nil
+}
+
+// checkFolder finds files that a reader of the folder would wrongly count.
+func (v *Verification) checkFolder(ctx context.Context, _ *journal.State, name string) error {
+	files, err := v.Lake.Store.List(ctx, name+"/data")
+	if err != nil {
+		return err
+	}
+	state, err := v.Lake.Journal.Refresh(ctx) // after the listing, so that it has every file listed
+	if err != nil {
+		return err
+	}
+	t, known := state.Tables[name], map[string]bool{}
+	for i := range t.Extents {
+		known[sink.PublishedKey(t.Schema, &t.Extents[i])] = true
+	}
+	var problems []string
+	var moves []store.Move
+	for _, f := range files {
+		if !known[f.Key] && strings.HasSuffix(f.Key, ".parquet") {
+			to := trashFolder + journal.NewToken() + "/" + f.Key + ".stray"
+			problems, moves = append(problems, f.Key+" is not in the journal; repair moves it to "+trashFolder), append(moves, store.Move{From: f.Key, To: to})
+		}
+	}
+	return v.mend(name, problems, func() error { return v.Lake.Store.Move(ctx, moves) })
+}
+
+func (v *Verification) checkLog(ctx context.Context, state *journal.State, name string) error {
+	log, wanted := delta.NewLog(v.Lake.Store, state.LakeID, name), state.Tables[name].Cursor
+	replay, err := log.Replay(ctx)
+	if err == nil && replay.Cursor < wanted && len(replay.Faults) == 0 && !v.Repair {
+		time.Sleep(v.Grace)
+		replay, err = log.Replay(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if state, err = v.Lake.Journal.Refresh(ctx); err != nil { // after the log, which may be ahead of the first state
+		return err
+	}
+	t, problems := state.Tables[name], replay.Faults
+	if replay.Cursor > t.Cursor {
+		problems = append(problems, fmt.Sprintf("the Delta log is at entry %d, ahead of the journal", replay.Cursor))
+	}
+	if missing, extra := replay.Compare(t, replay.Cursor); len(missing)+len(extra) > 0 {
+		problems = append(problems, fmt.Sprintf("the Delta log lacks %d of the journal's files, and has %d others", len(missing), len(extra)))
+	}
+	damaged := len(problems) > 0
+	if replay.Cursor < wanted {
+		problems = append(problems, fmt.Sprintf("entries %d to %d are committed but not published", replay.Cursor+1, wanted))
+	}
+	return v.mend(name, problems, func() error {
+		if err := v.Lake.MoveIn(ctx, t, replay.Cursor); err != nil {
+			return err
+		}
+		err := log.Restore(ctx, replay, t)
+		if errors.Is(err, store.ErrExists) && !damaged { // a running writer has published them
+			return nil
+		}
+		return err
+	})
+}

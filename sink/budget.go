@@ -1,0 +1,32 @@
+package sink
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// Budget bounds the memory of a process's stagings. Each source has up to two: one filling, one being finished.
+type Budget struct {
+	// group bounds the rows in one row group.
+	group int
+	// open bounds the rows in all buffers, except that each source may always fill its share.
+	open, share int
+	buffered    atomic.Int64
+	// encoding bounds the rows that have left the buffers and are not yet written.
+	encoding     *semaphore.Weighted
+	encodingSize int
+}
+
+// NewBudget takes about half of memory, and leaves the rest for input and the collector.
+func NewBudget(memory int64, sources int) *Budget {
+	const largestGroup = 128 << 20
+	b := &Budget{group: int(min(memory/24, largestGroup)), open: int(memory / 6), encodingSize: int(memory / 8)}
+	b.share, b.encoding = b.open/max(sources, 1), semaphore.NewWeighted(int64(b.encodingSize))
+	return b
+}
+
+// exceeded reports whether a staging with these buffers, and this much beside them, must shrink.
+func (b *Budget) exceeded(buffers, overhead int) bool {
+	return buffers+overhead > b.share && int(b.buffered.Load())+overhead > b.open
+}

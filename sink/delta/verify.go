@@ -1,0 +1,110 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"streamer/internal/journal"
+	"streamer/internal/store"
+)
+
+// restoreOperation marks a commit, with a checkpoint, that sets a log right whatever came before it.
+const restoreOperation = "RESTORE"
+
+// Replay is what a log tells a reader.
+type Replay struct {
+	// Cursor is the journal entry that the last of our commits reflects.
+	Cursor int64
+	// Faults describes commits that are missing or are not ours.
+	Faults []string
+
+	// restoredAt is the cursor of the commit that the replay starts from, if that is not the first.
+	restoredAt int64
+	// live says of each path that later commits name whether it ends up in the table.
+	live map[string]bool
+}
+
+// Replay reads the log back to its start, or to its last repair.
+func (l *Log) Replay(ctx context.Context) (*Replay, error) {
+	files, err := l.store.List(ctx, l.folder())
+	if err != nil {
+		return nil, err
+	}
+	l.versions, l.loaded = 0, false
+	for _, f := range files {
+		var version int64
+		if _, err := fmt.Sscanf(f.Key[len(l.folder()):], "/%d", &version); err == nil && f.Key == l.key(version, ".json") {
+			l.versions = max(l.versions, version+1)
+		}
+	}
+	r := &Replay{live: map[string]bool{}}
+	for version := l.versions - 1; version >= 0 && r.restoredAt == 0; version-- {
+		actions, err := l.read(ctx, version)
+		cursor, ours := l.cursorOf(actions)
+		switch {
+		case errors.Is(err, store.ErrNotFound):
+			r.Faults = append(r.Faults, fmt.Sprintf("version %d of the Delta log is missing", version))
+		case err != nil:
+			return nil, err
+		case !ours:
+			r.Faults = append(r.Faults, fmt.Sprintf("version %d of the Delta log was written by another program, or is damaged", version))
+		}
+		r.Cursor = max(r.Cursor, cursor)
+		if ours && actions[0].CommitInfo != nil && actions[0].CommitInfo.Operation == restoreOperation &&
+			store.Exists(ctx, l.store, l.key(version, ".checkpoint.parquet")) == nil {
+			r.restoredAt = cursor
+			continue
+		}
+		for _, a := range actions {
+			if a.Add != nil {
+				r.note(a.Add.Path, true)
+			} else if a.Remove != nil {
+				r.note(a.Remove.Path, false)
+			}
+		}
+	}
+	return r, nil
+}
+
+// note is called from the last commit back, so the first word on a path stands.
+func (r *Replay) note(path string, live bool) {
+	if _, settled := r.live[path]; !settled {
+		r.live[path] = live
+	}
+}
+
+// Compare returns the extents up to a cursor that the log lacks, and the paths that it has beside them.
+func (r *Replay) Compare(t journal.Table, upTo int64) (missing []journal.Extent, extra []string) {
+	others := maps.Clone(r.live)
+	for _, e := range t.Between(0, upTo) {
+		path := addAction(t.Schema, &e).Add.Path
+		if live, named := others[path]; !live && (named || e.Cursor > r.restoredAt) {
+			missing = append(missing, e)
+		}
+		delete(others, path)
+	}
+	maps.DeleteFunc(others, func(_ string, live bool) bool { return !live })
+	return missing, slices.Sorted(maps.Keys(others))
+}
+
+// Restore appends a commit that makes the log, as just replayed, say what t does; t's files must be in place.
+// Nothing is overwritten, and files that another program added are left on disk.
+func (l *Log) Restore(ctx context.Context, r *Replay, t journal.Table) error {
+	actions := []action{protocolAction(), metadataAction(l.lakeID, t.Schema)}
+	missing, extra := r.Compare(t, math.MaxInt64)
+	for _, path := range extra {
+		actions = append(actions, action{Remove: &remove{Path: path, DeletionTimestamp: time.Now().UnixMilli(), DataChange: true}})
+	}
+	for i := range missing {
+		actions = append(actions, addAction(t.Schema, &missing[i]))
+	}
+	if err := l.commit(ctx, restoreOperation, t.Cursor, actions); err != nil {
+		return err
+	}
+	return l.writeCheckpoint(ctx, t)
+}
