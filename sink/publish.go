@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -61,9 +62,8 @@ func (l *Lake) Publish(ctx context.Context, state *journal.State) error {
 func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Extents of more than one entry suggest another writer, which has likely published its own.
-	pending := t.Between(p.log.Cursor(), t.Cursor)
-	stale := !p.log.Loaded() || len(pending) > 0 && pending[0].Cursor != t.Cursor
+	// Extents of an earlier entry suggest another writer, which has likely published its own.
+	stale := !p.log.Loaded() || slices.ContainsFunc(t.Recent, func(e journal.Extent) bool { return e.Cursor > p.log.Cursor() && e.Cursor < t.Cursor })
 	for ; ; stale = true {
 		var foreign error
 		if stale {
@@ -94,10 +94,12 @@ func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error
 
 // MoveIn puts the extents that t gained after a cursor in the table's folder, unless they are there.
 func (l *Lake) MoveIn(ctx context.Context, t journal.Table, after int64) error {
-	extents := t.Between(after, t.Cursor)
-	moves := make([]store.Move, len(extents))
-	for i := range extents {
-		moves[i] = store.Move{From: stagedKey(&extents[i]), To: PublishedKey(t.Schema, &extents[i])}
+	var moves []store.Move
+	for e, err := range t.Each(ctx, l.Store, journal.Range{After: after, UpTo: t.Cursor}) {
+		if err != nil {
+			return err
+		}
+		moves = append(moves, store.Move{From: stagedKey(e), To: PublishedKey(t.Schema, e)})
 	}
 	return l.Store.Move(ctx, moves)
 }

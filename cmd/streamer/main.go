@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"syscall"
@@ -46,7 +47,7 @@ type cli struct {
 	stderr           *output.Redactor
 	stderrIsTerminal bool
 
-	configPath, format, logLevel string
+	configPath, format, logLevel, profile string
 	// started says that the arguments were accepted.
 	started bool
 }
@@ -61,7 +62,7 @@ func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io
 	root.SetOut(stdout)
 	root.SetErr(c.stderr)
 	command, err := root.ExecuteContextC(stop)
-	if err == nil {
+	if pprof.StopCPUProfile(); err == nil {
 		return exitDone
 	}
 	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
@@ -93,7 +94,9 @@ func (c *cli) root() *cobra.Command {
 				return fmt.Errorf("unknown log level %q; use debug, info, warn or error", c.logLevel)
 			}
 			err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
-			c.started = err == nil
+			if c.started = err == nil; c.started && c.profile != "" {
+				return startProfile(c.profile)
+			}
 			return err
 		},
 	}
@@ -101,9 +104,19 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVarP(&c.configPath, "config", "c", "config.yaml", "the config `FILE`")
 	flags.StringVarP(&c.format, "output", "o", "", "`FORMAT` of results: table, json or csv (default table on a terminal, else json)")
 	flags.StringVar(&c.logLevel, "log-level", "", "`LEVEL` to log from: debug, info, warn or error (default info for run, else warn)")
+	flags.StringVar(&c.profile, "cpu-profile", "", "write a profile for `go tool pprof` to this `FILE`")
+	flags.Lookup("cpu-profile").Hidden = true
 	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand(), c.checkCommand(),
 		c.queryCommand(), c.tablesCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
 	return root
+}
+
+func startProfile(path string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return pprof.StartCPUProfile(file)
 }
 
 // terminalWidth returns zero unless w is a terminal.

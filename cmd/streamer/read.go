@@ -152,7 +152,6 @@ func (c *cli) tablesCommand() *cobra.Command {
 }
 
 func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Value {
-	rows, bytes := query.Totals(t.Extents)
 	var columns, unknownKeys []value.Member
 	var columnNames []string
 	for _, f := range t.Schema.OwnFields() {
@@ -160,7 +159,7 @@ func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Val
 	}
 	unknownNames := slices.Sorted(maps.Keys(unknown))
 	if c.outputFormat() == "table" {
-		return output.Row("table", t.Schema.Name, "rows", rows, "extents", int64(len(t.Extents)), "size", humanize.IBytes(uint64(bytes)), "cursor", t.Cursor,
+		return output.Row("table", t.Schema.Name, "rows", t.Rows, "extents", t.Extents, "size", humanize.IBytes(uint64(t.Bytes)), "cursor", t.Cursor,
 			"keys not taken", strings.Join(unknownNames, ", "), "columns", strings.Join(columnNames, ", "))
 	}
 	for _, key := range unknownNames {
@@ -170,7 +169,7 @@ func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Val
 	for _, name := range t.Schema.PartitionBy {
 		partitionBy = append(partitionBy, value.String(name))
 	}
-	return output.Row("table", t.Schema.Name, "rows", rows, "extents", int64(len(t.Extents)), "bytes", bytes, "cursor", t.Cursor,
+	return output.Row("table", t.Schema.Name, "rows", t.Rows, "extents", t.Extents, "bytes", t.Bytes, "cursor", t.Cursor,
 		"columns", value.Object(columns), "partition_by", value.Array(partitionBy), "unknown_keys", value.Object(unknownKeys))
 }
 

@@ -100,7 +100,7 @@ func (r reader) addUp(ctx context.Context, rows map[string]int64) error {
 		humanize.Comma(sent), humanize.Comma(rows[source.Table]), source.Table, humanize.Comma(refused))
 	wrong := sent != rows[source.Table]+refused
 	if more := rows[table.Failures] - refused; more > 0 {
-		fmt.Fprintf(r.Out, "  %s more failures are of a policy alone, so their events are stored\n", humanize.Comma(more))
+		fmt.Fprintf(r.Out, "  events that are stored but failed in a policy: %s, also in _failures\n", humanize.Comma(more))
 	}
 	if r.unedited && sent == r.events.Events {
 		for _, name := range r.tables()[1:] {

@@ -127,7 +127,7 @@ func (c *Counts) Add(other Counts) {
 var ErrUnreadable = errors.New("the lake cannot be read")
 
 // decode reads a versioned file. It looks at the version first, since a newer one may have another shape.
-func decode[T Entry | State](key string, data []byte, into *T) error {
+func decode[T Entry | State | manifest](key string, data []byte, into *T) error {
 	var header struct{ Format int }
 	err := json.Unmarshal(data, &header)
 	if header.Format > FormatVersion {

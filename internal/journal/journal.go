@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -37,8 +38,13 @@ type Journal struct {
 
 	mu    sync.RWMutex
 	state *State
-	// snapshotAt is the cursor of the last snapshot that this process read or began.
+	// snapshotAt is the cursor up to which the state's extents are in manifests.
 	snapshotAt int64
+
+	// snapshotting is held by the one goroutine that saves a snapshot.
+	snapshotting sync.Mutex
+	// snapshotEvery differs between writers, so that they do not all save one at once.
+	snapshotEvery int64
 }
 
 // Open reads the lake's present state. It writes nothing.
@@ -48,17 +54,25 @@ func Open(ctx context.Context, s store.Store) (*Journal, error) {
 		return nil, err
 	}
 	j := &Journal{store: s, turn: semaphore.NewWeighted(1), attempts: map[string]int64{}, state: state, snapshotAt: state.Cursor}
+	j.snapshotEvery = snapshotEntries + rand.Int64N(snapshotEntries/2)
 	return j, j.catchUp(ctx, readAheadFirst, math.MaxInt64)
 }
 
-// Replay returns the state at a cursor from the entries alone, using no snapshot.
+// Replay returns the state at a cursor from the entries alone, using no snapshot. Its tables list no extents.
 func Replay(ctx context.Context, s store.Store, cursor int64) (*State, error) {
+	const atOnce = 16 * readAheadMost
 	j := &Journal{store: s, state: NewState()}
-	if err := j.catchUp(ctx, readAheadMost, cursor); err != nil {
-		return nil, err
-	}
-	if j.state.Cursor < cursor {
-		return nil, errMissing(j.state.Cursor + 1)
+	for j.state.Cursor < cursor {
+		upTo := min(j.state.Cursor+atOnce, cursor)
+		if err := j.catchUp(ctx, readAheadMost, upTo); err != nil {
+			return nil, err
+		} else if j.state.Cursor < upTo {
+			return nil, errMissing(j.state.Cursor + 1)
+		}
+		for name, t := range j.state.Tables {
+			t.Recent = nil
+			j.state.Tables[name] = t
+		}
 	}
 	return j.state, nil
 }

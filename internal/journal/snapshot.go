@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"streamer/internal/store"
 )
 
@@ -43,43 +45,93 @@ func readSnapshot(ctx context.Context, s store.Store) (*State, error) {
 	}
 }
 
-// Snapshot saves state, which must come from Commit or Refresh, if enough
-// entries have passed. They grow further apart with their size, which keeps their cost per entry flat.
+// A snapshot is due after about this many entries, or this many extents.
+const (
+	snapshotEntries = 100
+	snapshotExtents = 5000
+)
+
+// Snapshot, if one is due, moves the recent extents into manifests and saves
+// the rest of state, which must come from Commit or Refresh.
 func (j *Journal) Snapshot(ctx context.Context, state *State) error {
-	const fewestEntries, extentsPerEntry = 100, 100
-	extents := 0
-	for _, t := range state.Tables {
-		extents += len(t.Extents)
-	}
-	isDue := func(last int64) bool { return state.Cursor-last >= int64(max(fewestEntries, extents/extentsPerEntry)) }
-	j.mu.Lock()
-	due := isDue(j.snapshotAt)
-	if due {
-		j.snapshotAt = state.Cursor
-	}
-	j.mu.Unlock()
-	if !due {
+	if !j.snapshotting.TryLock() {
 		return nil
 	}
-	older, err := listSnapshots(ctx, j.store)
+	defer j.snapshotting.Unlock()
+	if !j.isDue(state, j.snapshotAt) {
+		return nil
+	}
+	saved, err := readSnapshot(ctx, j.store)
+	if err == nil && j.isDue(state, saved.Cursor) { // else another writer has made one
+		saved, err = j.save(ctx, state.onTopOf(saved))
+	}
 	if err != nil {
 		return err
 	}
-	if len(older) > 0 { // another writer may have made one
-		var newest int64
-		if _, err := fmt.Sscanf(older[len(older)-1], snapshotFolder+"/%d.json", &newest); err == nil && !isDue(newest) {
-			return nil
+	if err := j.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer j.turn.Release(1)
+	if saved.Cursor <= j.state.Cursor {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.state, j.snapshotAt = j.state.onTopOf(saved), saved.Cursor
+	}
+	return nil
+}
+
+func (j *Journal) isDue(state *State, last int64) bool {
+	extents := 0
+	for _, t := range state.Tables {
+		extents += len(between(t.Recent, last, state.Cursor))
+	}
+	return state.Cursor-last >= j.snapshotEvery || extents >= snapshotExtents
+}
+
+// onTopOf returns s with the manifests of an earlier snapshot in place of the extents that they hold.
+func (s *State) onTopOf(snapshot *State) *State {
+	s = s.clone()
+	for name, t := range s.Tables {
+		if len(t.Manifests) == 0 || t.Manifests[len(t.Manifests)-1].UpTo <= snapshot.Cursor {
+			t.Manifests, t.Recent = snapshot.Tables[name].Manifests, slices.Clone(between(t.Recent, snapshot.Cursor, s.Cursor))
+			s.Tables[name] = t
 		}
 	}
-	data, err := json.Marshal(state)
+	return s
+}
+
+func (j *Journal) save(ctx context.Context, state *State) (*State, error) {
+	var puts errgroup.Group
+	puts.SetLimit(readAheadMost)
+	for name, t := range state.Tables {
+		for rest := t.Recent; len(rest) > 0; { // more than once only when snapshots have been lost
+			part := between(rest, 0, rest[min(snapshotExtents, len(rest))-1].Cursor)
+			m := Manifest{After: part[0].Cursor - 1, UpTo: part[len(part)-1].Cursor}
+			puts.Go(func() error { return put(ctx, j.store, m.key(name), manifest{FormatVersion, part}) })
+			t.Manifests, rest = append(slices.Clip(t.Manifests), m), rest[len(part):]
+		}
+		t.Recent = nil
+		state.Tables[name] = t
+	}
+	if err := puts.Wait(); err != nil {
+		return nil, err
+	}
+	key := fmt.Sprintf("%s/%020d.json", snapshotFolder, state.Cursor)
+	if err := put(ctx, j.store, key, state); err != nil {
+		return nil, err
+	}
+	// Older ones are only waste, so errors do not matter. One is kept for those who have just listed it.
+	keys, _ := listSnapshots(ctx, j.store)
+	for _, old := range keys[:max(slices.Index(keys, key)-1, 0)] {
+		_ = j.store.Delete(ctx, old)
+	}
+	return state, nil
+}
+
+func put[T *State | manifest](ctx context.Context, s store.Store, key string, content T) error {
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	if err := j.store.Put(ctx, fmt.Sprintf("%s/%020d.json", snapshotFolder, state.Cursor), data); err != nil {
-		return err
-	}
-	for _, key := range older[:max(len(older)-1, 0)] {
-		err = errors.Join(err, j.store.Delete(ctx, key))
-	}
-	return err
+	return s.Put(ctx, key, data)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 
 	"streamer/internal/table"
 )
@@ -23,24 +22,6 @@ type State struct {
 	Tables map[string]Table  `json:"tables"`
 	// Counts is by source.
 	Counts map[string]Counts `json:"counts"`
-}
-
-// Table is a table at one cursor. A copy stays valid as the state moves on.
-type Table struct {
-	Schema *table.Schema `json:"schema"`
-	// Extents is in cursor order.
-	Extents []Extent `json:"extents"`
-	// Cursor is the last entry that changed the table, and SchemaCursor the last that changed its schema.
-	Cursor       int64 `json:"cursor"`
-	SchemaCursor int64 `json:"schema_cursor"`
-}
-
-// Between returns the extents added after one cursor, up to and including another.
-func (t Table) Between(after, upTo int64) []Extent {
-	past := func(cursor int64) int {
-		return sort.Search(len(t.Extents), func(i int) bool { return t.Extents[i].Cursor > cursor })
-	}
-	return t.Extents[past(min(after, upTo)):past(upTo)]
 }
 
 // NewState returns the state of an empty lake.
@@ -84,13 +65,15 @@ func (s *State) Apply(e *Entry) {
 	for _, schema := range e.Schemas {
 		t := s.Tables[schema.Name]
 		if grown, _ := t.Schema.Grow(schema); grown != t.Schema {
-			s.Tables[schema.Name] = Table{Schema: grown, Extents: t.Extents, Cursor: s.Cursor, SchemaCursor: s.Cursor}
+			t.Schema, t.Cursor, t.SchemaCursor = grown, s.Cursor, s.Cursor
+			s.Tables[schema.Name] = t
 		}
 	}
 	for _, extent := range e.Add {
 		t := s.Tables[extent.Table]
 		extent.Cursor = s.Cursor
-		t.Extents, t.Cursor = append(t.Extents, extent), s.Cursor
+		t.Recent, t.Cursor = append(t.Recent, extent), s.Cursor
+		t.Extents, t.Rows, t.Bytes = t.Extents+1, t.Rows+extent.Rows, t.Bytes+extent.Bytes
 		s.Tables[extent.Table] = t
 	}
 	if e.Source != "" {
@@ -101,12 +84,11 @@ func (s *State) Apply(e *Entry) {
 	}
 }
 
-// Equal reports whether two states agree in their marks, schemas and extents.
+// Equal reports whether two states agree in their marks, schemas and totals.
 func (s *State) Equal(other *State) bool {
-	sameExtent := func(a, b Extent) bool { return a.ID == b.ID && a.Rows == b.Rows && a.Cursor == b.Cursor }
 	return s.Cursor == other.Cursor && s.LakeID == other.LakeID && maps.Equal(s.Marks, other.Marks) &&
 		maps.EqualFunc(s.Tables, other.Tables, func(a, b Table) bool {
-			return slices.Equal(a.Schema.Fields, b.Schema.Fields) && slices.EqualFunc(a.Extents, b.Extents, sameExtent)
+			return slices.Equal(a.Schema.Fields, b.Schema.Fields) && a.Extents == b.Extents && a.Rows == b.Rows && a.Bytes == b.Bytes
 		})
 }
 

@@ -2,6 +2,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -106,33 +108,37 @@ func (v *Verification) checkJournal(ctx context.Context, state *journal.State) e
 
 func (v *Verification) checkExtents(ctx context.Context, state *journal.State, name string) error {
 	t := state.Tables[name]
-	faults := make([]error, len(t.Extents))
+	var mu sync.Mutex
 	var reads errgroup.Group
 	reads.SetLimit(2 * runtime.GOMAXPROCS(0))
-	for i := range t.Extents {
-		e := &t.Extents[i]
-		v.Extents, v.Rows = v.Extents+1, v.Rows+e.Rows
+	var listed int64
+	for e, err := range t.Each(ctx, v.Lake.Store, t.All()) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return errors.Join(err, reads.Wait())
+		}
+		listed += e.Rows
 		reads.Go(func() error {
 			var count int64
-			faults[i] = v.Lake.Scan(ctx, t.Schema, e, t.Schema.Fields, func(rows *table.Rows) error {
+			err := v.Lake.Scan(ctx, t.Schema, e, t.Schema.Fields, func(rows *table.Rows) error {
 				count += int64(rows.Len())
 				return nil
 			})
-			if faults[i] == nil && count != e.Rows {
-				faults[i] = fmt.Errorf("%s has %d rows, and the journal says %d", sink.PublishedKey(t.Schema, e), count, e.Rows)
+			if err == nil && count != e.Rows {
+				err = fmt.Errorf("%s has %d rows, and the journal says %d", sink.PublishedKey(t.Schema, e), count, e.Rows)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if v.Extents, v.Rows = v.Extents+1, v.Rows+count; err != nil {
+				v.report(name, "%v; restore the file, which entry %d added, from a backup", err, e.Cursor)
 			}
 			return ctx.Err()
 		})
 	}
-	if err := reads.Wait(); err != nil {
-		return err
+	err := reads.Wait()
+	if listed != t.Rows {
+		v.report(name, "the manifests list %d rows, and the journal %d; delete _streamer/snapshots and verify again", listed, t.Rows)
 	}
-	for i, fault := range faults {
-		if fault != nil {
-			v.report(name, "%v; restore the file, which entry %d added, from a backup", fault, t.Extents[i].Cursor)
-		}
-	}
-	return nil
+	return err
 }
 
 // checkFolder finds files that a reader of the folder would wrongly count.
@@ -146,8 +152,11 @@ func (v *Verification) checkFolder(ctx context.Context, _ *journal.State, name s
 		return err
 	}
 	t, known := state.Tables[name], map[string]bool{}
-	for i := range t.Extents {
-		known[sink.PublishedKey(t.Schema, &t.Extents[i])] = true
+	for e, err := range t.Each(ctx, v.Lake.Store, t.All()) {
+		if err != nil {
+			return err
+		}
+		known[sink.PublishedKey(t.Schema, e)] = true
 	}
 	var problems []string
 	var moves []store.Move
@@ -177,7 +186,9 @@ func (v *Verification) checkLog(ctx context.Context, state *journal.State, name 
 	if replay.Cursor > t.Cursor {
 		problems = append(problems, fmt.Sprintf("the Delta log is at entry %d, ahead of the journal", replay.Cursor))
 	}
-	if missing, extra := replay.Compare(t, replay.Cursor); len(missing)+len(extra) > 0 {
+	if missing, extra, err := log.Compare(ctx, replay, t, replay.Cursor); err != nil {
+		return err
+	} else if len(missing)+len(extra) > 0 {
 		problems = append(problems, fmt.Sprintf("the Delta log lacks %d of the journal's files, and has %d others", len(missing), len(extra)))
 	}
 	damaged := len(problems) > 0

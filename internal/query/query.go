@@ -2,10 +2,10 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -46,21 +46,18 @@ func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) 
 	} else if q.At < 0 {
 		q.At = state.Cursor
 	}
-	extents := t.Between(q.After, q.At)
+	extents := t.Each(ctx, lake.Store, journal.Range{After: q.After, UpTo: q.At, NewestFirst: q.Limit > 0})
 	columns, err := q.columns(t.Schema)
 	if err != nil {
 		return err
 	}
 	if q.Limit > 0 {
 		emit = limited(q.Limit, emit)
-		extents = slices.Clone(extents)
-		slices.SortStableFunc(extents, func(a, b journal.Extent) int { return cmp.Compare(b.Cursor, a.Cursor) })
 	}
 	if !q.Count {
 		err = q.scan(ctx, lake, t.Schema, extents, columns, emit)
 	} else if groups := newGroups(q.By); q.Expr == nil && len(q.By) == 0 {
-		rows, _ := Totals(extents)
-		err = emit(value.Object([]value.Member{{Key: "count", Value: value.Int(rows)}}))
+		err = countRows(extents, emit)
 	} else if err = q.scan(ctx, lake, t.Schema, extents, columns, groups.add); err == nil {
 		err = groups.each(emit)
 	}
@@ -70,12 +67,16 @@ func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) 
 	return err
 }
 
-// Totals sums extents.
-func Totals(extents []journal.Extent) (rows, bytes int64) {
-	for i := range extents {
-		rows, bytes = rows+extents[i].Rows, bytes+extents[i].Bytes
+// countRows needs no file but the journal's.
+func countRows(extents iter.Seq2[*journal.Extent, error], emit func(value.Value) error) error {
+	var rows int64
+	for e, err := range extents {
+		if err != nil {
+			return err
+		}
+		rows += e.Rows
 	}
-	return rows, bytes
+	return emit(value.Object([]value.Member{{Key: "count", Value: value.Int(rows)}}))
 }
 
 func limited(limit uint64, emit func(value.Value) error) func(value.Value) error {
@@ -108,7 +109,7 @@ func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
 	return needed, nil
 }
 
-func (q Query) scan(ctx context.Context, lake *sink.Lake, schema *table.Schema, extents []journal.Extent, columns []table.Field, emit func(value.Value) error) error {
+func (q Query) scan(ctx context.Context, lake *sink.Lake, schema *table.Schema, extents iter.Seq2[*journal.Extent, error], columns []table.Field, emit func(value.Value) error) error {
 	scanner, each := value.Scanner{Arena: new(value.Arena)}, emit
 	if q.Expr != nil {
 		program := q.Machine.Compile(q.Expr)
@@ -121,8 +122,11 @@ func (q Query) scan(ctx context.Context, lake *sink.Lake, schema *table.Schema, 
 			return err
 		}
 	}
-	for i := range extents {
-		err := lake.Scan(ctx, schema, &extents[i], columns, func(rows *table.Rows) error {
+	for e, err := range extents {
+		if err != nil {
+			return err
+		}
+		err = lake.Scan(ctx, schema, e, columns, func(rows *table.Rows) error {
 			for n := range rows.Len() {
 				scanner.Arena.Reset()
 				row, err := rows.Object(n, &scanner)

@@ -1,10 +1,10 @@
 package delta
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -36,7 +36,7 @@ func (l *Log) lastCheckpoint(ctx context.Context) (int64, error) {
 // grow further apart with their size, which keeps their cost per commit flat.
 func (l *Log) Checkpoint(ctx context.Context, t journal.Table) error {
 	interval := int64(10)
-	for interval < 1000 && int64(len(t.Extents)) > 100*interval {
+	for t.Extents > 100*interval {
 		interval *= 10
 	}
 	if version := l.versions - 1; version == 0 || version%interval != 0 {
@@ -46,20 +46,37 @@ func (l *Log) Checkpoint(ctx context.Context, t journal.Table) error {
 }
 
 func (l *Log) writeCheckpoint(ctx context.Context, t journal.Table) error {
-	var file bytes.Buffer
-	rows := parquet.NewGenericWriter[action](&file, parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1),
-		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.MaxRowsPerRowGroup(20_000))
+	staged := store.Scratch + "/" + journal.NewToken() + ".tmp"
+	file, err := l.store.Create(ctx, staged)
+	if err != nil {
+		return err
+	}
 	header := []action{protocolAction(), metadataAction(l.lakeID, t.Schema), {Txn: &txn{AppID: l.lakeID, Version: l.cursor}}}
-	_, err := rows.Write(header)
-	for i := 0; i < len(t.Extents) && err == nil; i++ {
-		_, err = rows.Write([]action{addAction(t.Schema, &t.Extents[i])})
+	if err = l.writeActions(ctx, file, header, t); err != nil {
+		file.Abandon()
+	} else if err = file.Finish(); err == nil {
+		err = l.store.Move(ctx, []store.Move{{From: staged, To: l.key(l.versions-1, ".checkpoint.parquet")}})
 	}
-	if err := errors.Join(err, rows.Close()); err != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, l.store.Delete(ctx, staged))
 	}
-	if err := l.store.Put(ctx, l.key(l.versions-1, ".checkpoint.parquet"), file.Bytes()); err != nil {
-		return err
-	}
-	hint, _ := json.Marshal(checkpointHint{Version: l.versions - 1, Size: len(header) + len(t.Extents)})
+	hint, _ := json.Marshal(checkpointHint{Version: l.versions - 1, Size: len(header) + int(t.Extents)})
 	return l.store.Put(ctx, l.hintKey(), hint)
+}
+
+func (l *Log) writeActions(ctx context.Context, file io.Writer, header []action, t journal.Table) error {
+	rows := parquet.NewGenericWriter[action](file, parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1),
+		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.MaxRowsPerRowGroup(20_000))
+	if _, err := rows.Write(header); err != nil {
+		return err
+	}
+	for e, err := range t.Each(ctx, l.store, t.All()) {
+		if err == nil {
+			_, err = rows.Write([]action{addAction(t.Schema, e)})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return rows.Close()
 }

@@ -140,9 +140,11 @@ func (l *Log) Append(ctx context.Context, t journal.Table) error {
 	if t.SchemaCursor > l.cursor {
 		actions = append(actions, metadataAction(l.lakeID, t.Schema))
 	}
-	added := t.Between(l.cursor, t.Cursor)
-	for i := range added {
-		actions = append(actions, addAction(t.Schema, &added[i]))
+	for e, err := range t.Each(ctx, l.store, journal.Range{After: l.cursor, UpTo: t.Cursor}) {
+		if err != nil {
+			return err
+		}
+		actions = append(actions, addAction(t.Schema, e))
 	}
 	return l.commit(ctx, "STREAMING UPDATE", t.Cursor, actions)
 }

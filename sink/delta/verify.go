@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -78,25 +77,31 @@ func (r *Replay) note(path string, live bool) {
 	}
 }
 
-// Compare returns the extents up to a cursor that the log lacks, and the paths that it has beside them.
-func (r *Replay) Compare(t journal.Table, upTo int64) (missing []journal.Extent, extra []string) {
+// Compare returns the extents up to a cursor that a replayed log lacks, and the paths that it has beside them.
+func (l *Log) Compare(ctx context.Context, r *Replay, t journal.Table, upTo int64) (missing []journal.Extent, extra []string, err error) {
 	others := maps.Clone(r.live)
-	for _, e := range t.Between(0, upTo) {
-		path := addAction(t.Schema, &e).Add.Path
+	for e, err := range t.Each(ctx, l.store, journal.Range{UpTo: upTo}) {
+		if err != nil {
+			return nil, nil, err
+		}
+		path := addAction(t.Schema, e).Add.Path
 		if live, named := others[path]; !live && (named || e.Cursor > r.restoredAt) {
-			missing = append(missing, e)
+			missing = append(missing, *e)
 		}
 		delete(others, path)
 	}
 	maps.DeleteFunc(others, func(_ string, live bool) bool { return !live })
-	return missing, slices.Sorted(maps.Keys(others))
+	return missing, slices.Sorted(maps.Keys(others)), nil
 }
 
 // Restore appends a commit that makes the log, as just replayed, say what t does; t's files must be in place.
 // Nothing is overwritten, and files that another program added are left on disk.
 func (l *Log) Restore(ctx context.Context, r *Replay, t journal.Table) error {
 	actions := []action{protocolAction(), metadataAction(l.lakeID, t.Schema)}
-	missing, extra := r.Compare(t, math.MaxInt64)
+	missing, extra, err := l.Compare(ctx, r, t, t.Cursor)
+	if err != nil {
+		return err
+	}
 	for _, path := range extra {
 		actions = append(actions, action{Remove: &remove{Path: path, DeletionTimestamp: time.Now().UnixMilli(), DataChange: true}})
 	}
