@@ -57,6 +57,15 @@ type addedRow struct {
 	row     value.Value
 }
 
+// whole returns the row with the columns that its readers do not look at.
+func (a addedRow) whole(arena *value.Arena) value.Value {
+	if a.rows == nil || a.rows.Schema.Raw {
+		return a.row
+	}
+	row, _ := a.rows.Object(a.index, &value.Scanner{Arena: arena}) // text that was just encoded scans
+	return row
+}
+
 // reader is a policy compiled for one Runner.
 type reader struct {
 	*policyPlan
@@ -146,7 +155,7 @@ func (r *Runner) release() {
 
 func (r *Runner) flush() error {
 	for _, t := range r.targets {
-		t.takeUnknown(&r.counts)
+		t.shapes.takeUnknown(&r.counts)
 	}
 	r.counts.Failures = int64(r.failures.Len())
 	err := r.output(r.stored, r.counts)
@@ -231,11 +240,11 @@ func (r *Runner) runRecord(record value.Value) {
 	}
 	r.pending, arena.Used = r.pending+arena.Used, 0 // the limit is on what policies build
 	for i := 0; i < len(r.added); i++ {
-		row := r.added[i].row
-		for _, policy := range r.added[i].readers {
+		input := r.added[i]
+		for _, policy := range input.readers {
 			mark, used := len(r.added), arena.Used
 			policy.outputs = 0
-			err := policy.program.Run(r.inputFor(policy, row), policy.emit)
+			err := policy.program.Run(r.inputFor(policy, input.row), policy.emit)
 			switch {
 			case err == nil:
 			case policy.Transactional:
@@ -244,7 +253,7 @@ func (r *Runner) runRecord(record value.Value) {
 				return
 			default:
 				r.undo(mark)
-				payload := payloadOf(row)
+				payload := payloadOf(input.whole(arena))
 				r.fail(failure{stage: stagePolicy, err: err, policy: policy.policyPlan, payload: payload, format: config.JSON, inputTable: policy.Source})
 				arena.Used = used + len(payload)
 			}

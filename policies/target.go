@@ -3,10 +3,8 @@ package policies
 import (
 	"errors"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"streamer/internal/journal"
 	"streamer/internal/table"
 	"streamer/internal/value"
 	"streamer/policies/jq"
@@ -27,12 +25,13 @@ type target struct {
 	// takesNothing says that no column reads the record, so that every record gives a row.
 	takesNothing bool
 
-	keys     map[string]*keyUse
-	keyBytes int
-	// lastKeys has the use of each key of the last object, which the next one most likely repeats.
-	lastKeys []*keyUse
-	scratch  []byte
-	scanner  value.Scanner
+	shapes *shapes
+	// inputs has each column's value for the row being built, before conversion.
+	inputs []value.Value
+	// read lists the columns that the readers can tell apart.
+	read    []int
+	scratch []byte
+	scanner value.Scanner
 }
 
 type targetColumn struct {
@@ -40,36 +39,12 @@ type targetColumn struct {
 	required   bool
 	partition  bool
 	from       *jq.Program
-	fromKeys   []string
 	fromReads  bool // from reads the record, not only $meta
-	fromIsKey  bool
-
-	// For the row being built: the value before conversion, and the key that gave it.
-	input value.Value
-	key   *keyUse
 }
-
-// keyUse is what a table does with a key.
-type keyUse struct {
-	key string
-	// column takes the key by its name, or is -1.
-	column int
-	exact  bool
-	// read says that a from expression looks at the key; taken, that one is just the key.
-	read, taken bool
-	// unknown counts the rows in which nothing took it.
-	unknown int64
-}
-
-// Keys may come from data, so what is known of them is forgotten once it takes maxKeyBytes.
-const (
-	keyUseBytes = 100
-	maxKeyBytes = 1 << 20
-)
 
 func newTarget(t *tablePlan, m *jq.Machine) *target {
 	out := &target{tablePlan: t, machine: m, rows: table.NewRows(t.schema), rest: -1, byKey: true, takesNothing: true}
-	out.keys, out.scanner = map[string]*keyUse{}, value.Scanner{Arena: m.Arena}
+	out.shapes, out.inputs, out.scanner = newShapes(t), make([]value.Value, len(t.Columns)), value.Scanner{Arena: m.Arena}
 	for i, c := range t.Columns {
 		column := targetColumn{
 			conversion: table.Conversion{Round: c.Round, Format: c.Format, Zone: c.Timezone.Location, MaxBytes: m.Limits.ValueBytes},
@@ -81,43 +56,24 @@ func newTarget(t *tablePlan, m *jq.Machine) *target {
 		}
 		if from := t.from[i]; from != nil {
 			keys, whole := from.Reads()
-			column.from, column.fromKeys, column.fromReads, column.fromIsKey = m.Compile(from), keys, whole || len(keys) > 0, from.IsKey()
+			column.from, column.fromReads = m.Compile(from), whole || len(keys) > 0
 			out.byKey = out.byKey && !whole
 		}
 		out.takesNothing = out.takesNothing && column.from != nil && !column.fromReads
 		out.columns = append(out.columns, column)
 	}
-	return out
-}
-
-func (t *target) use(position int, key string) *keyUse {
-	if position < len(t.lastKeys) && t.lastKeys[position].key == key {
-		return t.lastKeys[position]
+	var keys []string
+	anyWhole := false
+	for _, policy := range t.readers {
+		read, whole := policy.query.Reads()
+		keys, anyWhole = append(keys, read...), anyWhole || whole
 	}
-	use := t.keys[key]
-	if use == nil {
-		use = t.classify(key)
-		t.keys[use.key], t.keyBytes = use, t.keyBytes+len(key)+keyUseBytes
-	}
-	if position < len(t.lastKeys) {
-		t.lastKeys[position] = use
-	} else {
-		t.lastKeys = append(t.lastKeys, use)
-	}
-	return use
-}
-
-func (t *target) classify(key string) *keyUse {
-	use := &keyUse{key: strings.Clone(key), column: -1}
 	for i, c := range t.Columns {
-		if column := &t.columns[i]; column.from != nil {
-			reads := slices.Contains(column.fromKeys, key)
-			use.read, use.taken = use.read || reads, use.taken || reads && column.fromIsKey
-		} else if !c.Rest && strings.EqualFold(c.Name, key) {
-			use.column, use.exact = i, c.Name == key
+		if anyWhole || slices.Contains(keys, c.Name) {
+			out.read = append(out.read, i)
 		}
 	}
-	return use
+	return out
 }
 
 var (
@@ -167,87 +123,72 @@ func (t *target) appendTyped(v value.Value) *misfit {
 	if v.Kind() != value.KindObject && t.byKey && !t.takesNothing {
 		return newMisfit("", v, errNotAnObject)
 	}
-	found, unclaimed := t.claim(v.Members())
-	if found = found || t.takesNothing; t.rest >= 0 && unclaimed {
-		found = t.gatherRest(v.Members()) || found
-	}
+	members := v.Members()
+	shape := t.shapes.of(members)
+	found := shape.hasUse || t.takesNothing
 	for i := range t.columns {
-		if c := &t.columns[i]; c.from != nil {
-			var err error
-			if c.input, err = c.from.Value(v); err != nil {
+		if at := shape.memberOf[i]; at >= 0 {
+			t.inputs[i] = members[at].Value
+		} else if c := &t.columns[i]; c.from != nil {
+			input, err := c.from.Value(v)
+			if err != nil {
 				return &misfit{subject: t.describe(i), cause: err}
 			}
-			found = found || c.fromReads && !c.input.IsNull()
+			t.inputs[i], found = input, found || c.fromReads && !input.IsNull()
+		} else {
+			t.inputs[i] = value.Null
 		}
+	}
+	if t.rest >= 0 && len(shape.untaken) > 0 {
+		rest := t.machine.Arena.Members(len(shape.untaken))
+		for i, at := range shape.untaken {
+			rest[i] = members[at]
+		}
+		t.inputs[t.rest], found = value.Object(rest), true
 	}
 	if !found {
 		return newMisfit("", v, errNothingForAnyColumn)
 	}
-	for i := range t.columns {
-		if fault := t.appendCell(i); fault != nil {
-			return fault
-		}
+	if fault := t.appendCells(); fault != nil {
+		return fault
 	}
-	if unclaimed && t.rest < 0 {
-		for _, use := range t.lastKeys[:len(v.Members())] {
-			if !use.read && !t.claimed(use) {
-				use.unknown++
-			}
+	if t.rest < 0 {
+		shape.rows++
+	}
+	return nil
+}
+
+func (t *target) appendCells() *misfit {
+	const fixedBytes = 9
+	arena := t.machine.Arena
+	arena.Used += fixedBytes * len(t.inputs)
+	for i, input := range t.inputs {
+		column := &t.rows.Columns[i]
+		if n, isInt := input.AsInt(); isInt && column.Type.Kind == table.Long {
+			column.AppendInt(n)
+		} else if text := input.Str(); text != "" && column.Type.Kind == table.String && !arena.Tainted && !t.columns[i].partition {
+			column.AppendBytes(text)
+			arena.Used += len(text)
+		} else if fault := t.convertCell(i, input); fault != nil {
+			return fault
 		}
 	}
 	return nil
 }
 
-// claim gives each column the key of its name. found says that some key has a use; unclaimed, that some may have none.
-func (t *target) claim(members []value.Member) (found, unclaimed bool) {
-	for i := range t.columns {
-		t.columns[i].input, t.columns[i].key = value.Null, nil
-	}
-	for i := range members {
-		use := t.use(i, members[i].Key)
-		found, unclaimed = found || use.column >= 0 || use.read, unclaimed || !use.exact
-		if use.column < 0 {
-			continue
-		}
-		// Among keys that differ only in case the choice must not depend on their order, which gojq loses.
-		if c := &t.columns[use.column]; use.exact || c.key == nil || !c.key.exact && use.key >= c.key.key {
-			c.input, c.key = members[i].Value, use
-		}
-	}
-	return found, unclaimed
-}
-
-func (t *target) claimed(use *keyUse) bool {
-	return use.taken || use.column >= 0 && t.columns[use.column].key.key == use.key
-}
-
-func (t *target) gatherRest(members []value.Member) bool {
-	rest := t.machine.Arena.Members(len(members))[:0]
-	for i, member := range members {
-		if !t.claimed(t.lastKeys[i]) {
-			rest = append(rest, member)
-		}
-	}
-	if len(rest) > 0 {
-		t.columns[t.rest].input = value.Object(rest)
-	}
-	return len(rest) > 0
-}
-
-func (t *target) appendCell(i int) *misfit {
-	const fixedBytes = 9
+func (t *target) convertCell(i int, input value.Value) *misfit {
 	c, column, arena := &t.columns[i], &t.rows.Columns[i], t.machine.Arena
-	if c.partition && c.input.Kind() == value.KindString && c.input.Str() == "" {
-		c.input = value.Null
+	if c.partition && input.Kind() == value.KindString && input.Str() == "" {
+		input = value.Null
 	}
 	row, size := len(column.Present), len(column.Data)
-	err := c.conversion.Append(column, c.input)
-	arena.Used += fixedBytes + len(column.Data) - size
+	err := c.conversion.Append(column, input)
+	arena.Used += len(column.Data) - size
 	switch {
 	case err != nil:
 	case c.required && column.Present[row] == 0:
 		return &misfit{subject: t.describe(i), cause: errRequired}
-	case arena.Tainted && !utf8.ValidString(c.input.Str()):
+	case arena.Tainted && !utf8.ValidString(input.Str()):
 		err = errNotUTF8
 	case c.partition && len(column.Data) > size:
 		if t.scratch = table.AppendFolder(t.scratch[:0], t.Columns[i].Name, column.Bytes(row)); len(t.scratch) > table.MaxFolderName {
@@ -255,7 +196,7 @@ func (t *target) appendCell(i int) *misfit {
 		}
 	}
 	if err != nil {
-		return newMisfit(t.describe(i), c.input, err)
+		return newMisfit(t.describe(i), input, err)
 	}
 	return nil
 }
@@ -264,16 +205,16 @@ func (t *target) describe(column int) string {
 	return "column " + t.Columns[column].Name + " (" + t.Columns[column].Type.String() + ")"
 }
 
-// lastRow returns the row just made from input, as policies see it.
+// lastRow returns the row just made from input, as far as its readers can see it.
 func (t *target) lastRow(input value.Value) value.Value {
 	if t.schema.Raw {
 		return t.lastValue(0, input)
 	}
-	members := t.machine.Arena.Members(len(t.columns))
-	for i := range members {
-		members[i] = value.Member{Key: t.schema.Fields[i].Name, Value: t.lastValue(i, t.columns[i].input)}
+	members := t.machine.Arena.Members(len(t.read))
+	for at, i := range t.read {
+		members[at] = value.Member{Key: t.schema.Fields[i].Name, Value: t.lastValue(i, t.inputs[i])}
 	}
-	return value.Object(members)
+	return value.Distinct(members)
 }
 
 func (t *target) lastValue(i int, input value.Value) value.Value {
@@ -283,17 +224,4 @@ func (t *target) lastValue(i int, input value.Value) value.Value {
 	}
 	stored, _ := column.Value(len(column.Present)-1, &t.scanner) // text that was just encoded scans
 	return stored
-}
-
-// takeUnknown moves the counts of the keys that no column took.
-func (t *target) takeUnknown(counts *journal.Counts) {
-	for _, use := range t.keys {
-		if use.unknown > 0 {
-			counts.CountUnknown(t.Name, use.key, use.unknown)
-			use.unknown = 0
-		}
-	}
-	if t.keyBytes > maxKeyBytes {
-		t.keys, t.lastKeys, t.keyBytes = map[string]*keyUse{}, nil, 0
-	}
 }

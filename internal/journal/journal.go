@@ -35,6 +35,10 @@ type Journal struct {
 	attempts map[string]int64
 	// settled is the cursor up to which entries are known to be durable.
 	settled int64
+	// othersWait says that the queue was not empty when last seen.
+	othersWait bool
+	// served has the tokens that have committed since this writer took its ticket.
+	served map[string]bool
 
 	mu    sync.RWMutex
 	state *State
@@ -120,14 +124,27 @@ func (j *Journal) Commit(ctx context.Context, c *Change) (*State, error) {
 		return nil, err
 	}
 	defer j.turn.Release(1)
-	for j.attempts[c.Token] == 0 {
+	var place *ticket
+	for losses := 0; j.attempts[c.Token] == 0; losses++ {
+		if place == nil && (j.othersWait || losses == lossesBeforeQueue) {
+			place = j.takeTicket(ctx, c)
+			defer place.giveUp(ctx)
+		}
+		if place != nil {
+			if err := place.await(ctx); err != nil {
+				return nil, err
+			} else if j.attempts[c.Token] != 0 {
+				break
+			}
+		}
 		// An earlier put of c cannot land late and outlive this verdict: it was
 		// checked against the same state, or its number is now taken.
-		if err := j.state.Check(c); err != nil {
+		err := j.state.Check(c)
+		if err != nil {
 			delete(j.attempts, c.Token)
 			return nil, err
 		}
-		if err := j.attempt(ctx, c); err != nil {
+		if j.lookAtQueue(ctx, place, func() { err = j.attempt(ctx, c) }); err != nil {
 			return nil, err
 		}
 	}
@@ -162,7 +179,9 @@ func (j *Journal) attempt(ctx context.Context, c *Change) error {
 func (j *Journal) apply(e *Entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.state.Apply(e)
+	if j.state.Apply(e); j.served != nil {
+		j.served[e.Token] = true
+	}
 	if _, ours := j.attempts[e.Token]; ours {
 		j.attempts[e.Token] = j.state.Cursor
 	}

@@ -17,6 +17,41 @@ func ParseTime(text string) (time.Time, bool) {
 	return time.UnixMicro(t.micros).UTC(), ok
 }
 
+// dayCache remembers the last day that was parsed, since a stream's times mostly share it.
+type dayCache struct {
+	text   [dateLength]byte
+	micros int64
+}
+
+// parse is a short way for text such as 2006-01-02T15:04:05.000Z. What it refuses, parseClock decides.
+func (d *dayCache) parse(text string) (micros int64, ok bool) {
+	const seconds = len("2006-01-02T15:04:05")
+	last := len(text) - 1
+	if last < seconds || last >= datetimeLength || text[last] != 'Z' || text[10] != 'T' || text[13] != ':' || text[16] != ':' ||
+		last > seconds && (text[seconds] != '.' || last == seconds+1) {
+		return 0, false
+	}
+	if text[:dateLength] != string(d.text[:]) || d.text[0] == 0 {
+		midnight, ok := parseISO(text[:dateLength])
+		if !ok {
+			return 0, false
+		}
+		d.text, d.micros = [dateLength]byte([]byte(text[:dateLength])), midnight.micros
+	}
+	digit := func(i int) int64 {
+		ok = ok && text[i]-'0' <= 9
+		return int64(text[i] - '0')
+	}
+	ok = true
+	hour, minute, second := digit(11)*10+digit(12), digit(14)*10+digit(15), digit(17)*10+digit(18)
+	for i := seconds + 1; i < datetimeLength-1; i++ {
+		if micros *= 10; i < last {
+			micros += digit(i)
+		}
+	}
+	return d.micros + (hour*3600+minute*60+second)*microsPerSecond + micros, ok && hour < 24 && minute < 60 && second < 60
+}
+
 func parseClock(text string) (clock, bool) {
 	if t, ok := parseISO(text); ok || !strings.Contains(text, " ") {
 		return t, ok

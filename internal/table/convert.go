@@ -12,7 +12,7 @@ import (
 	"streamer/internal/value"
 )
 
-// Conversion turns values into a column's type. Its errors quote no data, and
+// Conversion turns values into a column's type. It belongs to one goroutine. Its errors quote no data, and
 // read as the end of a sentence whose subject is the value.
 type Conversion struct {
 	// Round lets a decimal or timespan lose digits, half to even.
@@ -23,6 +23,8 @@ type Conversion struct {
 	Zone *time.Location
 	// MaxBytes bounds the JSON text of one value; zero means no bound.
 	MaxBytes int
+
+	lastDay dayCache
 }
 
 var (
@@ -46,7 +48,7 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 		return nil
 	case kind == String, kind == Dynamic:
 		return k.AppendJSON(c, v)
-	case isText:
+	case isText && (v.Str()[0] <= ' ' || v.Str()[len(v.Str())-1] <= ' '):
 		v = value.String(strings.TrimSpace(v.Str()))
 	}
 	var stored int64

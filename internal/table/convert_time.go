@@ -84,7 +84,11 @@ func (k *Conversion) toDays(v value.Value) (int64, error) {
 
 func (k *Conversion) toClock(v value.Value) (clock, error) {
 	text := v.Str()
-	if strings.Contains(k.Format, "%") {
+	if k.Format == "" {
+		if micros, ok := k.lastDay.parse(text); ok {
+			return clock{micros, true}, nil
+		}
+	} else if strings.Contains(k.Format, "%") {
 		if v.Kind() == value.KindNumber {
 			text = v.String()
 		}

@@ -52,5 +52,5 @@ func (r *Rows) Object(row int, scanner *value.Scanner) (value.Value, error) {
 		}
 		members[i] = value.Member{Key: r.Schema.Fields[i].Name, Value: v}
 	}
-	return value.Object(members), nil
+	return value.Distinct(members), nil
 }

@@ -68,11 +68,11 @@ func (e Encoder) append(dst []byte, v Value, depthLeft int) (_ []byte, err error
 	if source, ok := v.source(); ok && !e.Sorted {
 		return e.checked(append(dst, source...), nil)
 	}
-	switch v.kind {
+	switch v.Kind() {
 	case KindNull:
 		return append(dst, "null"...), nil
 	case KindBool:
-		return strconv.AppendBool(dst, v.n != 0), nil
+		return strconv.AppendBool(dst, v.Truthy()), nil
 	case KindNumber:
 		return e.checked(e.appendNumber(dst, v))
 	case KindString:
@@ -81,7 +81,7 @@ func (e Encoder) append(dst []byte, v Value, depthLeft int) (_ []byte, err error
 	if depthLeft == 0 {
 		return dst, ErrTooDeep
 	}
-	if v.kind == KindObject {
+	if v.Kind() == KindObject {
 		return e.checked(e.appendObject(dst, v.Members(), depthLeft-1))
 	}
 	dst = append(dst, '[')

@@ -141,7 +141,7 @@ func (s *Scanner) word(i int, word string) int {
 
 // withinLimits checks the limits on the way into a container, or further along a long one.
 func (s *Scanner) withinLimits(at int) bool {
-	const pendingBytes = 40 // of a child that waits for its container to close
+	const pendingBytes = 32 // of a child that waits for its container to close
 	switch {
 	case s.depthLeft < 0:
 		s.err = &SyntaxError{Offset: at, Limit: true, Cause: "the record nests deeper than limits.max_depth"}
@@ -157,7 +157,7 @@ func (s *Scanner) withinLimits(at int) bool {
 const limitCheckEvery = 1024
 
 func (s *Scanner) object(start int) (Value, int) {
-	base, spaces := len(s.members), s.spaces
+	src, base, spaces := s.src, len(s.members), s.spaces
 	if s.depthLeft--; !s.withinLimits(start) {
 		return Value{}, failed
 	}
@@ -166,17 +166,31 @@ func (s *Scanner) object(start int) (Value, int) {
 		if c != '"' {
 			return Value{}, s.fail(i, "expected a key in double quotes")
 		}
+		// Plain keys and strings are most of a record, so they have a short way.
 		var m Member
-		if m.Key, i = s.string(i + 1); i == failed {
+		if end := plainRun(src, i+1); end+1 < len(src) && src[end] == '"' && src[end+1] == ':' {
+			m.Key, i = src[i+1:end], end+2
+		} else if m.Key, i = s.key(i + 1); i == failed {
 			return Value{}, failed
 		}
-		if c, i = s.token(i); c != ':' {
-			return Value{}, s.fail(i, "expected ':' after the key")
+		if i < len(src) && src[i] == '"' {
+			if end := plainRun(src, i+1); end < len(src) && src[end] == '"' {
+				m.Value, i = String(src[i+1:end]), end+1
+			} else {
+				text, end := s.unusualString(i+1, end)
+				m.Value, i = String(text), end
+			}
+		} else {
+			m.Value, i = s.value(i)
 		}
-		if m.Value, i = s.value(i + 1); i == failed {
+		if i == failed {
 			return Value{}, failed
 		}
 		s.members = append(s.members, m)
+		if i+1 < len(src) && src[i] == ',' && src[i+1] == '"' && len(s.members)%limitCheckEvery != 0 {
+			i++
+			continue
+		}
 		if len(s.members)%limitCheckEvery == 0 && !s.withinLimits(i) {
 			return Value{}, failed
 		}
@@ -195,6 +209,19 @@ func (s *Scanner) object(start int) (Value, int) {
 	members[n] = Member{Key: s.src[start : i+1]}
 	s.members = s.members[:base]
 	return s.leave(Object(members[:n]), spaces), i + 1
+}
+
+// key scans from just after a key's opening quote to just after its colon.
+func (s *Scanner) key(start int) (string, int) {
+	key, i := s.string(start)
+	if i == failed {
+		return "", failed
+	}
+	c, i := s.token(i)
+	if c != ':' {
+		return "", s.fail(i, "expected ':' after the key")
+	}
+	return key, i + 1
 }
 
 func (s *Scanner) array(start int) (Value, int) {
@@ -231,9 +258,8 @@ func (s *Scanner) array(start int) (Value, int) {
 
 func (s *Scanner) leave(container Value, spacesBefore int) Value {
 	s.depthLeft++
-	container.form = formScanned
-	if s.spaces == spacesBefore {
-		container.form = formCompact
+	if container.n |= flagScanned; s.spaces == spacesBefore {
+		container.n |= flagCompact
 	}
 	return container
 }

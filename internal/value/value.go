@@ -25,24 +25,49 @@ func (k Kind) String() string {
 	return [...]string{"null", "boolean", "number", "string", "array", "object"}[k]
 }
 
-// form says how a Value of a given kind is held.
-type form uint8
-
+// A Value's tag is its Kind and these flags.
 const (
-	formPlain   form = iota // a number as its digits, or a container built by hand
-	formInt                 // n is an int64
-	formFloat               // n is a float64
-	formScanned             // a container made by the scanner
-	formCompact             // the same, with no white space; its source text follows its last child
+	kindMask = 7
+	// flagTrue is on true.
+	flagTrue = 1 << 3
+	// flagScanned is on a container made by the scanner.
+	flagScanned = 1 << 4
+	// flagCompact is on one of those with no white space; its source text follows its last child.
+	flagCompact = 1 << 5
+	// flagDistinct is on an object that is known to have each key once.
+	flagDistinct = 1 << 6
+	tagBits      = 8
 )
 
 // Value is an immutable JSON value; the zero Value is null. It borrows its
 // text and children, and is valid for as long as they are.
+//
+// It is two words, so that it and a Member stay in registers.
 type Value struct {
-	ptr  unsafe.Pointer // text, []Value or []Member
-	n    uint64         // a length, or the scalar itself
-	kind Kind
-	form form
+	// ptr is to text, []Value or []Member; or it is one of the markers.
+	ptr unsafe.Pointer
+	// n is a length above a tag; or, with a marker, the number itself.
+	n uint64
+}
+
+// markers has an address for integers, and the next for floats. The outer bytes
+// keep an empty string at the end of a neighbouring variable from looking like one.
+var markers [4]byte
+
+func (v Value) isInt() bool   { return v.ptr == unsafe.Pointer(&markers[1]) }
+func (v Value) isFloat() bool { return v.ptr == unsafe.Pointer(&markers[2]) }
+
+func (v Value) tag() uint8 {
+	if uintptr(v.ptr)-uintptr(unsafe.Pointer(&markers[1])) < 2 {
+		return uint8(KindNumber)
+	}
+	return uint8(v.n)
+}
+
+func (v Value) length() uint64 { return v.n >> tagBits }
+
+func tagged(ptr unsafe.Pointer, length int, kind Kind) Value {
+	return Value{ptr, uint64(length)<<tagBits | uint64(kind)}
 }
 
 // Member is one key of an object. Of members with equal keys the last counts.
@@ -57,73 +82,75 @@ var Null Value
 // Bool returns true or false.
 func Bool(b bool) Value {
 	if b {
-		return Value{kind: KindBool, n: 1}
+		return Value{n: uint64(KindBool) | flagTrue}
 	}
-	return Value{kind: KindBool}
+	return Value{n: uint64(KindBool)}
 }
 
 // Int returns an integer.
-func Int(i int64) Value { return Value{kind: KindNumber, form: formInt, n: uint64(i)} }
+func Int(i int64) Value { return Value{unsafe.Pointer(&markers[1]), uint64(i)} }
 
 // Float returns a floating-point number.
-func Float(f float64) Value { return Value{kind: KindNumber, form: formFloat, n: math.Float64bits(f)} }
+func Float(f float64) Value { return Value{unsafe.Pointer(&markers[2]), math.Float64bits(f)} }
 
 // Digits returns a number that keeps its text, which must be a JSON number.
-func Digits(s string) Value {
-	return Value{kind: KindNumber, ptr: unsafe.Pointer(unsafe.StringData(s)), n: uint64(len(s))}
-}
+func Digits(s string) Value { return tagged(unsafe.Pointer(unsafe.StringData(s)), len(s), KindNumber) }
 
 // String returns a string.
-func String(s string) Value {
-	return Value{kind: KindString, ptr: unsafe.Pointer(unsafe.StringData(s)), n: uint64(len(s))}
-}
+func String(s string) Value { return tagged(unsafe.Pointer(unsafe.StringData(s)), len(s), KindString) }
 
 // Array returns an array that borrows items.
 func Array(items []Value) Value {
-	return Value{kind: KindArray, ptr: unsafe.Pointer(unsafe.SliceData(items)), n: uint64(len(items))}
+	return tagged(unsafe.Pointer(unsafe.SliceData(items)), len(items), KindArray)
 }
 
 // Object returns an object that borrows members.
 func Object(members []Member) Value {
-	return Value{kind: KindObject, ptr: unsafe.Pointer(unsafe.SliceData(members)), n: uint64(len(members))}
+	return tagged(unsafe.Pointer(unsafe.SliceData(members)), len(members), KindObject)
+}
+
+// Distinct is Object for members that are known to have different keys, which makes them quicker to find.
+func Distinct(members []Member) Value {
+	v := Object(members)
+	return Value{v.ptr, v.n | flagDistinct}
 }
 
 // View returns b as a string without copying. b must not change while the string is in use.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Kind returns the JSON type.
-func (v Value) Kind() Kind { return v.kind }
+func (v Value) Kind() Kind { return Kind(v.tag() & kindMask) }
 
 // IsNull reports whether v is null.
-func (v Value) IsNull() bool { return v.kind == KindNull }
+func (v Value) IsNull() bool { return v.tag() == uint8(KindNull) }
 
 // Truthy reports whether v is neither null nor false.
-func (v Value) Truthy() bool { return v.kind > KindBool || v.n != 0 }
+func (v Value) Truthy() bool { return v.tag() > uint8(KindBool) }
 
 // Str returns the text of a string.
 func (v Value) Str() string {
-	if v.kind != KindString {
+	if v.Kind() != KindString {
 		return ""
 	}
 	return v.text()
 }
 
-func (v Value) text() string { return unsafe.String((*byte)(v.ptr), v.n) }
+func (v Value) text() string { return unsafe.String((*byte)(v.ptr), v.length()) }
 
 // Items returns the elements of an array.
 func (v Value) Items() []Value {
-	if v.kind != KindArray {
+	if v.Kind() != KindArray {
 		return nil
 	}
-	return unsafe.Slice((*Value)(v.ptr), v.n)
+	return unsafe.Slice((*Value)(v.ptr), v.length())
 }
 
 // Members returns the members of an object as written, duplicates included.
 func (v Value) Members() []Member {
-	if v.kind != KindObject {
+	if v.Kind() != KindObject {
 		return nil
 	}
-	return unsafe.Slice((*Member)(v.ptr), v.n)
+	return unsafe.Slice((*Member)(v.ptr), v.length())
 }
 
 // Lookup returns an object's value for key, and whether it has one.
@@ -143,18 +170,39 @@ func (v Value) Get(key string) Value {
 	return found
 }
 
+// Key finds one key in many objects, which mostly have it in the same place.
+type Key struct {
+	Name string
+	at   int
+}
+
+// In is Get.
+func (k *Key) In(object Value) Value {
+	members := object.Members()
+	if object.n&flagDistinct != 0 && k.at < len(members) && members[k.at].Key == k.Name {
+		return members[k.at].Value
+	}
+	for i := len(members) - 1; i >= 0; i-- {
+		if members[i].Key == k.Name {
+			k.at = i
+			return members[i].Value
+		}
+	}
+	return Value{}
+}
+
 // Scanned reports whether v is a container that came from the scanner, so that
 // encoding and scanning it again would give an equal value.
-func (v Value) Scanned() bool { return v.form >= formScanned }
+func (v Value) Scanned() bool { return v.tag()&flagScanned != 0 }
 
 // source returns the text that a container was scanned from, if that text has no white space.
 func (v Value) source() (string, bool) {
 	switch {
-	case v.form != formCompact:
+	case v.tag()&flagCompact == 0:
 		return "", false
-	case v.kind == KindArray:
-		return unsafe.Slice((*Value)(v.ptr), v.n+1)[v.n].text(), true
+	case v.Kind() == KindArray:
+		return unsafe.Slice((*Value)(v.ptr), v.length()+1)[v.length()].text(), true
 	default:
-		return unsafe.Slice((*Member)(v.ptr), v.n+1)[v.n].Key, true
+		return unsafe.Slice((*Member)(v.ptr), v.length()+1)[v.length()].Key, true
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -43,6 +44,9 @@ func agreeWithLibraries(t *testing.T, src []byte) {
 		out, _ := gojq.Marshal(decoded)
 		return string(out)
 	}
+	if want, _ := strconv.ParseFloat(strings.TrimSpace(string(src)), 64); v.Number().Class == ClassFloat && v.Number().Float != want {
+		t.Fatalf("%q: parsed as %v", src, v.Number().Float)
+	}
 	want := canonical(src)
 	if got, _ := (Encoder{Sorted: true}).Append(nil, v); string(got) != want {
 		t.Fatalf("%q: sorted text is %s, want %s", src, got, want)
@@ -68,6 +72,13 @@ func TestMutatedTextAgreesWithLibraries(t *testing.T) {
 			src[random.IntN(len(src))] = alphabet[random.IntN(len(alphabet))]
 		}
 		agreeWithLibraries(t, src)
+	}
+}
+
+func TestDecimalsParseExactly(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	for range 50_000 {
+		agreeWithLibraries(t, strconv.AppendFloat(nil, random.NormFloat64()*math.Pow10(random.IntN(16)), 'f', 1+random.IntN(15), 64))
 	}
 }
 

@@ -158,7 +158,7 @@ func join(m *Machine, in value.Value, args []value.Value) (value.Value, bool) {
 }
 
 func split(m *Machine, in value.Value, args []value.Value) (value.Value, bool) {
-	const itemBytes = 24
+	const itemBytes = 16
 	text, separator := in.Str(), args[0].Str()
 	if text == "" || separator == "" {
 		return value.Null, false

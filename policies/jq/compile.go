@@ -178,9 +178,10 @@ func (c *compiler) index(base *gojq.Term, index *gojq.Index, s *scope) node {
 		container = c.term(base, s)
 	}
 	if key, ok := literalKey(index); ok {
+		finder := &value.Key{Name: key}
 		get := node{one: func(in value.Value) (value.Value, error) {
 			if kind := in.Kind(); kind == value.KindObject || kind == value.KindNull {
-				return in.Get(key), nil
+				return finder.In(in), nil
 			}
 			return m.delegate(".[$a]", in, value.String(key))
 		}}
@@ -271,7 +272,7 @@ func (c *compiler) object(t *gojq.Term, s *scope) node {
 		built := m.Arena.Members(size)
 		copy(built, members)
 		if fixedKeys {
-			return value.Object(built), nil
+			return value.Distinct(built), nil
 		}
 		for i, key := range slices.Backward(keys) {
 			if key.Kind() != value.KindString {

@@ -11,22 +11,30 @@ import (
 type need struct {
 	keys  []string
 	whole bool
+	// passed says that the object itself may be among the outputs, so that what follows decides.
+	passed bool
 }
 
 var needWhole = need{whole: true}
 
 func (n need) and(other need) need {
-	return need{keys: slices.Concat(n.keys, other.keys), whole: n.whole || other.whole}
+	return need{keys: slices.Concat(n.keys, other.keys), whole: n.whole || other.whole, passed: n.passed || other.passed}
 }
+
+// used is the need of an expression whose outputs are looked at in unknown ways.
+func (n need) used() need { return need{keys: n.keys, whole: n.whole || n.passed} }
 
 // passInputOn lists builtins that do nothing with their input but give it to their first so many arguments.
 var passInputOn = map[string]int{
 	"range/1": 1, "range/2": 2, "range/3": 3, "limit/2": 2, "first/1": 1, "last/1": 1, "isempty/1": 1, "add/1": 1,
-	"pow/2": 2, "fmin/2": 2, "fmax/2": 2, "IN/2": 2, "error/1": 1, "lookup/2": 2,
+	"pow/2": 2, "fmin/2": 2, "fmax/2": 2, "IN/2": 2, "error/1": 1, "lookup/2": 2, "select/1": 1,
 	"empty/0": 0, "now/0": 0, "nan/0": 0, "infinite/0": 0,
 }
 
-func inputNeed(q *gojq.Query, s *scope) need {
+func inputNeed(q *gojq.Query, s *scope) need { return flow(q, s).used() }
+
+// flow follows the input through filters such as select, and into variables.
+func flow(q *gojq.Query, s *scope) need {
 	if q == nil {
 		return need{}
 	}
@@ -37,11 +45,23 @@ func inputNeed(q *gojq.Query, s *scope) need {
 		return termNeed(q.Term, s)
 	case isUpdate, q.Op == gojq.OpAssign, q.Op == gojq.OpModify:
 		return needWhole
-	case q.Op == gojq.OpPipe && len(q.Patterns) == 0:
-		return inputNeed(q.Left, s)
-	default:
+	case q.Op == gojq.OpComma:
+		return flow(q.Left, s).and(flow(q.Right, s))
+	case q.Op != gojq.OpPipe:
 		return needOfAll(s, q.Left, q.Right)
 	}
+	left := flow(q.Left, s)
+	switch passed := left.passed; {
+	case len(q.Patterns) == 0 && !passed:
+		return left
+	case len(q.Patterns) == 0:
+		left.passed = false
+		return left.and(flow(q.Right, s))
+	case passed && len(q.Patterns) == 1 && q.Patterns[0].Name != "":
+		left.passed = false
+		left = left.and(variableNeed(q.Right, q.Patterns[0].Name))
+	}
+	return left.used().and(flow(q.Right, s))
 }
 
 func needOfAll(s *scope, queries ...*gojq.Query) (n need) {
@@ -53,6 +73,9 @@ func needOfAll(s *scope, queries ...*gojq.Query) (n need) {
 
 func termNeed(t *gojq.Term, s *scope) need {
 	n := bareTermNeed(t, s)
+	if len(t.SuffixList) > 0 {
+		n = n.used()
+	}
 	for _, suffix := range t.SuffixList {
 		if index := suffix.Index; index != nil {
 			n = n.and(needOfAll(s, index.Start, index.End)).and(stringNeed(index.Str, s))
@@ -72,17 +95,19 @@ func bareTermNeed(t *gojq.Term, s *scope) (n need) {
 	switch t.Type {
 	case gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber:
 		return need{}
+	case gojq.TermTypeIdentity:
+		return need{passed: true}
 	case gojq.TermTypeIndex:
 		key, ok := literalKey(t.Index)
 		return need{keys: []string{key}, whole: !ok}
 	case gojq.TermTypeString, gojq.TermTypeFormat:
 		return stringNeed(t.Str, s).and(need{whole: t.Str == nil})
 	case gojq.TermTypeQuery:
-		return inputNeed(t.Query, s)
+		return flow(t.Query, s)
 	case gojq.TermTypeArray:
 		return inputNeed(t.Array.Query, s)
 	case gojq.TermTypeUnary:
-		return termNeed(t.Unary.Term, s)
+		return termNeed(t.Unary.Term, s).used()
 	case gojq.TermTypeTry:
 		return inputNeed(t.Try.Body, s)
 	case gojq.TermTypeReduce:
@@ -104,7 +129,7 @@ func bareTermNeed(t *gojq.Term, s *scope) (n need) {
 		name := signature(t.Func.Name, len(t.Func.Args))
 		count, passes := passInputOn[name]
 		if name[0] == '$' || passes && s.find(name) == Builtins().scope.find(name) {
-			return needOfAll(s, t.Func.Args[:count]...)
+			return needOfAll(s, t.Func.Args[:count]...).and(need{passed: name == "select/1"})
 		}
 		return needWhole
 	default:

@@ -13,7 +13,7 @@ type (
 	step func(value.Value) error
 )
 
-// node is a compiled expression; one of its fields is set.
+// node is a compiled expression; either one or many is set.
 //
 // Recursive functions are never compiled, so a node is never entered while it
 // runs. It can therefore keep its state in variables that its closures share,
@@ -21,11 +21,15 @@ type (
 type node struct {
 	one  evaluate
 	many func(next step) step
+	// isSelf says that one gives its input, so that it need not be called.
+	isSelf bool
 }
 
 // into links n to what follows it. It is called once for each node.
 func (n node) into(next step) step {
-	if n.one == nil {
+	if n.isSelf {
+		return next
+	} else if n.one == nil {
 		return n.many(next)
 	}
 	return func(in value.Value) error {
@@ -37,7 +41,7 @@ func (n node) into(next step) step {
 	}
 }
 
-var self = node{one: func(in value.Value) (value.Value, error) { return in, nil }}
+var self = node{one: func(in value.Value) (value.Value, error) { return in, nil }, isSelf: true}
 
 func constant(v value.Value) node {
 	return node{one: func(value.Value) (value.Value, error) { return v, nil }}
@@ -133,16 +137,23 @@ func branch(condition, then, otherwise node) node {
 			}
 		}}
 	}
-	verdict := new(value.Value)
-	return assign(condition, verdict, node{many: func(next step) step {
-		yes, no := then.into(next), otherwise.into(next)
-		return func(in value.Value) error {
-			if verdict.Truthy() {
-				return yes(in)
+	if condition.one != nil {
+		return node{many: func(next step) step {
+			yes, no := then.into(next), otherwise.into(next)
+			return func(in value.Value) error {
+				switch v, err := condition.one(in); {
+				case err != nil:
+					return err
+				case v.Truthy():
+					return yes(in)
+				default:
+					return no(in)
+				}
 			}
-			return no(in)
-		}
-	}})
+		}}
+	}
+	verdict := new(value.Value)
+	return assign(condition, verdict, branch(node{one: func(value.Value) (value.Value, error) { return *verdict, nil }}, then, otherwise))
 }
 
 // alternative is left // right. As in gojq, an error in left is not caught.
@@ -224,7 +235,7 @@ func first(body node) node {
 }
 
 func (m *Machine) collect(body node) node {
-	const itemBytes = 24
+	const itemBytes = 16
 	var items []value.Value
 	gather := body.into(func(v value.Value) error {
 		items = append(items, v)
