@@ -3,7 +3,6 @@ package batcher
 import (
 	"cmp"
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,9 +23,10 @@ type batcher struct {
 	release         func()
 	committed       atomic.Bool
 
-	// mu guards the fields below it. It is held while waiting for room, which holds the source back.
-	mu   sync.Mutex
-	open *batch
+	// guard has room for one token, whose holder owns the fields below. It is held
+	// while waiting for room, which holds the source back.
+	guard chan struct{}
+	open  *batch
 	// last is the batch that was sealed last.
 	last *batch
 	// sealed has a token for each batch that is sealed and not yet done.
@@ -37,7 +37,7 @@ type batcher struct {
 const maxSealed = 4
 
 func newBatcher(stop, work context.Context, p *Pipeline) *batcher {
-	b := &batcher{Pipeline: p, work: work, sealed: make(chan struct{}, maxSealed)}
+	b := &batcher{Pipeline: p, work: work, guard: make(chan struct{}, 1), sealed: make(chan struct{}, maxSealed)}
 	b.failed, b.fail = context.WithCancelCause(work)
 	reading, interrupt := context.WithCancelCause(stop)
 	stopWatching := context.AfterFunc(b.failed, func() { interrupt(context.Cause(b.failed)) })
@@ -47,6 +47,9 @@ func newBatcher(stop, work context.Context, p *Pipeline) *batcher {
 	}
 	return b
 }
+
+func (b *batcher) lock()   { b.guard <- struct{}{} }
+func (b *batcher) unlock() { <-b.guard }
 
 // finish waits for every batch to commit or be dropped, and returns why the Read ended.
 func (b *batcher) finish(readErr error) error {
@@ -58,8 +61,8 @@ func (b *batcher) finish(readErr error) error {
 
 // Add implements consumer.Receiver.
 func (b *batcher) Add(chunk consumer.Chunk) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.lock()
+	defer b.unlock()
 	for b.failed.Err() == nil {
 		if b.sealIfFull(); b.open == nil {
 			b.open = b.newBatch()
@@ -94,8 +97,8 @@ func (b *batcher) newBatch() *batch {
 }
 
 func (b *batcher) sealIfOpen(target *batch, reason string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	b.lock()
+	defer b.unlock()
 	if b.open == target {
 		b.seal(reason)
 	}
@@ -146,12 +149,12 @@ func (b *batcher) seal(reason string) {
 
 // Flush implements consumer.Receiver.
 func (b *batcher) Flush() error {
-	b.mu.Lock()
+	b.lock()
 	if b.open != nil {
 		b.seal("flush")
 	}
 	last := b.last.handOver()
-	b.mu.Unlock()
+	b.unlock()
 	<-last.done
 	return context.Cause(b.failed)
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"streamer/internal/journal"
 	"streamer/internal/store"
@@ -17,14 +18,15 @@ import (
 
 // publisher brings one table's folder up to the journal.
 type publisher struct {
-	mu  sync.Mutex
-	log *delta.Log
+	// turn is held while publishing, and guards the other fields.
+	turn *semaphore.Weighted
+	log  *delta.Log
 	// moved is the cursor up to which this process has put the files in place.
 	moved int64
 }
 
 func (l *Lake) publisher(lakeID, table string) *publisher {
-	p, _ := l.publishers.LoadOrStore(table, &publisher{log: delta.NewLog(l.Store, lakeID, table)})
+	p, _ := l.publishers.LoadOrStore(table, &publisher{turn: semaphore.NewWeighted(1), log: delta.NewLog(l.Store, lakeID, table)})
 	return p.(*publisher) //nolint:forcetypeassert // the map holds nothing else
 }
 
@@ -60,8 +62,10 @@ func (l *Lake) Publish(ctx context.Context, state *journal.State) error {
 }
 
 func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.turn.Release(1)
 	// Extents of an earlier entry suggest another writer, which has likely published its own.
 	stale := !p.log.Loaded() || slices.ContainsFunc(t.Recent, func(e journal.Extent) bool { return e.Cursor > p.log.Cursor() && e.Cursor < t.Cursor })
 	for ; ; stale = true {
