@@ -38,6 +38,14 @@ type Files struct {
 	Finished bool
 
 	started, readPipe bool
+	// keys has the key that each file had when it was first opened.
+	keys map[fileUse]string
+}
+
+// fileUse tells apart the times that a command names one file.
+type fileUse struct {
+	path   string
+	repeat int
 }
 
 // Committed implements Source.
@@ -94,6 +102,15 @@ func (f *Files) readFile(ctx context.Context, file File, repeat int, state *jour
 		return progress, &StopError{err}
 	}
 	defer content.Close()
+	if f.keys == nil {
+		f.keys = map[fileUse]string{}
+	}
+	use := fileUse{file.Path, repeat}
+	if first, seen := f.keys[use]; seen && first != key {
+		committed, _ := offsetAt(state, first)
+		return progress, stopf("%s changed while it was being ingested; its first %d records are committed", file.Path, committed)
+	}
+	f.keys[use] = key
 	f.readPipe = f.readPipe || key == ""
 	origin := format.Origin{File: file.Path, Format: file.Format}
 	progress = journal.Mark{Key: key, To: state.Marks[key]}

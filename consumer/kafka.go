@@ -53,18 +53,13 @@ func (k *Kafka) group(state *journal.State) string {
 func (k *Kafka) Read(ctx context.Context, to Receiver) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	r := &reading{Kafka: k, to: to, fail: fail, next: offsets{}, acknowledged: offsets{}, identities: map[string]string{}}
-	var state *journal.State
-	err := k.withSurvey(ctx, func(ctx context.Context, s *survey) (err error) {
-		if state, err = k.place(ctx, s); err == nil {
-			r.sizer = newFetchSizer(k.Memory, s.brokers)
-			err = k.noteEnds(ctx, s)
-		}
-		return err
-	})
+	r := &reading{Kafka: k, to: to, fail: fail, next: offsets{}, acknowledged: offsets{}, identities: map[string]string{}, stuck: map[partition]*stuck{}}
+	placed, err := k.place(ctx, nil, func(p *placement) error { return k.noteEnds(ctx, p.survey) })
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
+	state := placed.state
+	r.sizer = newFetchSizer(k.Memory, placed.brokers)
 	r.generation = journal.Mark{Key: k.generationKey(), From: state.Marks[k.generationKey()], To: state.Marks[k.generationKey()]}
 	if k.Drain {
 		if r.drain = newDrain(r, state); r.drain.done() {
@@ -78,7 +73,23 @@ func (k *Kafka) Read(ctx context.Context, to Receiver) error {
 	defer r.client.CloseAllowingRebalance()
 	defer k.setReading(nil)
 	err = r.poll(ctx)
-	return cmp.Or(to.Flush(), err)
+	flushErr := to.Flush()
+	if cut, ok := errors.AsType[*kgo.ErrDataLoss](err); ok && k.Source.EventHubs == nil { // where it is a false alarm
+		return cmp.Or(k.noteCut(ctx, cut), err)
+	}
+	return cmp.Or(flushErr, err)
+}
+
+// noteCut keeps what only a running client can see: that a log lost its tail, though it may have grown again.
+func (k *Kafka) noteCut(ctx context.Context, cut *kgo.ErrDataLoss) error {
+	_, err := k.update(ctx, "run", func(p *placement) error {
+		part := partition{cut.Topic, cut.Partition}
+		if at, _ := offsetAt(p.state, k.positionKey(part)); cut.ResetTo < at {
+			p.moves[k.cutKey(part)] = position(cut.ResetTo)
+		}
+		return nil
+	})
+	return err
 }
 
 func (k *Kafka) setReading(r *reading) {
@@ -127,7 +138,7 @@ func (k *Kafka) groupOptions(r *reading, state *journal.State) []kgo.Opt {
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.AdjustFetchOffsetsFn(r.assigned), kgo.OnPartitionsRevoked(r.revoked), kgo.OnPartitionsLost(r.revoked),
 		// Markers are kept so that a position can reach the log's end.
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.KeepRetryableFetchErrors(),
 		// By default the client would jump over deleted records without a word.
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.WithHooks(r.sizer), kgo.FetchMaxBytes(r.sizer.bytes), kgo.FetchMaxPartitionBytes(r.sizer.bytes),

@@ -29,6 +29,8 @@ type reading struct {
 	sizer      *fetchSizer
 	drain      *drain
 	generation journal.Mark
+	// stuck belongs to the polling goroutine.
+	stuck map[partition]*stuck
 
 	// owned guards the fields below it.
 	owned sync.Mutex
@@ -42,36 +44,37 @@ type reading struct {
 
 // assigned starts newly gained partitions at the journal's positions, whatever the group has.
 func (r *reading) assigned(ctx context.Context, gained map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	err := r.withSurvey(ctx, func(ctx context.Context, s *survey) error {
-		state, err := r.place(ctx, s)
-		if err != nil {
-			return err
-		}
-		if state.Marks[r.generation.Key] != r.generation.From {
-			return ErrMoved
-		}
-		r.owned.Lock()
-		defer r.owned.Unlock()
-		maps.Copy(r.identities, s.identities)
-		r.placedAt = state.Cursor
-		for topic, numbers := range gained {
-			for number := range numbers {
-				p := partition{topic, number}
-				at, known := offsetAt(state, r.positionKey(p))
-				if !known {
-					return fmt.Errorf("the group assigned %s, which the brokers do not list for this source; is the group shared with another program?", p)
-				}
-				// With no epoch the client checks for no truncation of its own, which Event Hubs would set off falsely.
-				r.next[p], numbers[number] = at, kgo.NewOffset().At(at).WithEpoch(-1)
-			}
-		}
-		r.Log.Info("reading", zap.Int("partitions", len(r.next)))
-		return nil
-	})
+	placed, err := r.place(ctx, gained, func(*placement) error { return nil })
+	if err == nil {
+		err = r.gain(placed, gained)
+	}
 	if err != nil && ctx.Err() == nil {
 		r.fail(err)
 	}
 	return gained, err
+}
+
+func (r *reading) gain(placed *placement, gained map[string]map[int32]kgo.Offset) error {
+	if placed.state.Marks[r.generation.Key] != r.generation.From {
+		return ErrMoved
+	}
+	r.owned.Lock()
+	defer r.owned.Unlock()
+	maps.Copy(r.identities, placed.identities)
+	r.placedAt = placed.state.Cursor
+	for topic, numbers := range gained {
+		for number := range numbers {
+			p := partition{topic, number}
+			at, known := offsetAt(placed.state, r.positionKey(p))
+			if !known {
+				return fmt.Errorf("the group assigned %s, which the brokers do not list for this source; is the group shared with another program?", p)
+			}
+			// With no epoch the client makes no check of its own at the start, which Event Hubs would set off falsely.
+			r.next[p], numbers[number] = at, kgo.NewOffset().At(at).WithEpoch(-1)
+		}
+	}
+	r.Log.Info("reading", zap.Int("partitions", len(r.next)))
+	return nil
 }
 
 // revoked commits what was read, so that the next owner's first batch is not void.
@@ -94,22 +97,23 @@ func (r *reading) revoked(_ context.Context, _ *kgo.Client, lost map[string][]in
 
 func (r *reading) poll(ctx context.Context) error {
 	// The client retries an outage without a word, so silence is looked into.
-	patience := 5 * time.Second
+	interval := 5 * time.Second
 	if r.Drain {
-		patience = time.Second
+		interval = time.Second
 	}
-	for r.drain == nil || !r.drain.done() {
-		wait, cancel := context.WithTimeout(ctx, patience)
+	for lastRecords := time.Now(); r.drain == nil || !r.drain.done(); {
+		wait, cancel := context.WithDeadline(ctx, lastRecords.Add(interval))
 		fetches := r.client.PollFetches(wait)
-		silent := wait.Err() != nil && fetches.Empty()
 		cancel()
-		var err error
-		if !silent && ctx.Err() == nil {
-			err = r.handOn(fetches)
-		}
+		err := r.handOn(fetches)
 		r.client.AllowRebalance()
-		if silent && ctx.Err() == nil {
-			err = r.idle(ctx)
+		switch {
+		case err != nil || ctx.Err() != nil:
+		case !fetches.Empty():
+			lastRecords, err = time.Now(), r.report(nil)
+		case time.Since(lastRecords) >= interval:
+			err = r.report(r.idle(ctx))
+			lastRecords = time.Now()
 		}
 		if err = cmp.Or(context.Cause(ctx), err); err != nil {
 			return err
@@ -118,17 +122,36 @@ func (r *reading) poll(ctx context.Context) error {
 	return nil
 }
 
+// stuck is a partition's run of fetch errors that the client retries by itself.
+type stuck struct {
+	err         error
+	first, last time.Time
+}
+
+// report tells of a fault, or of a partition that stays stuck. A drain ends on one, so that its patience can run out.
+func (r *reading) report(err error) error {
+	const lasting = 10 * time.Second
+	for p, s := range r.stuck {
+		if time.Since(s.last) > lasting {
+			delete(r.stuck, p)
+		} else if err == nil && s.last.Sub(s.first) > lasting/2 {
+			err = fmt.Errorf("fetching %s: %w", p, s.err)
+		}
+	}
+	if err != nil && r.Drain {
+		return err
+	}
+	r.Reachable(err)
+	return nil
+}
+
 func (r *reading) idle(ctx context.Context) error {
 	ping, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if err := r.client.Ping(ping); err != nil {
-		if err = r.explain(err); r.Drain {
-			return err
-		}
-		r.Reachable(err)
-		return nil
+		return r.explain(err)
 	}
-	if r.Reachable(nil); r.Drain {
+	if r.Drain {
 		return r.drain.catchUp(ctx)
 	}
 	return nil
@@ -155,8 +178,17 @@ func (r *reading) handOn(fetches kgo.Fetches) error {
 // fetchError returns what should end this reading. The next one starts by checking for lost data.
 func (r *reading) fetchError(p partition, err error) error {
 	_, lostSession := errors.AsType[*kgo.ErrGroupSession](err)
-	switch {
-	case err == nil, errors.Is(err, context.DeadlineExceeded):
+	r.owned.Lock()
+	_, isOurs := r.next[p]
+	r.owned.Unlock()
+	switch isGone := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition); {
+	case err == nil, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), isGone && !isOurs:
+		return nil
+	case kerr.IsRetriable(err) && !isGone && !lostSession:
+		if r.stuck[p] == nil {
+			r.stuck[p] = &stuck{first: time.Now()}
+		}
+		r.stuck[p].err, r.stuck[p].last = err, time.Now()
 		return nil
 	case lostSession && (errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)):
 		r.Log.Warn("the group dropped this instance, perhaps after a pause; joining again")
@@ -179,7 +211,7 @@ func (r *reading) handOnRecords(topic *kgo.FetchTopic, fetched *kgo.FetchPartiti
 	if len(records) == 0 {
 		return nil
 	}
-	r.Reachable(nil)
+	delete(r.stuck, p)
 	r.owned.Lock()
 	next, isOurs := r.next[p]
 	identity := r.identities[p.topic]

@@ -42,7 +42,8 @@ type survey struct {
 	brokers int
 	// identities tells each topic that exists from others of the same name.
 	identities map[string]string
-	earliest   offsets
+	// end is the high watermark.
+	earliest, end offsets
 }
 
 const (
@@ -60,7 +61,7 @@ func differ(a, b string) bool {
 }
 
 // withSurvey calls use with the source's topics as they are now.
-func (k *Kafka) withSurvey(ctx context.Context, use func(context.Context, *survey) error) error {
+func (k *Kafka) withSurvey(ctx context.Context, use func(*survey) error) error {
 	client, err := kgo.NewClient(append(slices.Clip(k.Connection), kgo.RetryTimeout(5*time.Second))...)
 	if err != nil {
 		return &StopError{err}
@@ -87,7 +88,10 @@ func (k *Kafka) withSurvey(ctx context.Context, use func(context.Context, *surve
 	if s.earliest, err = s.list(ctx, s.ListStartOffsets); err != nil {
 		return k.explain(err)
 	}
-	return use(ctx, s)
+	if s.end, err = s.list(ctx, s.ListEndOffsets); err != nil {
+		return k.explain(err)
+	}
+	return use(s)
 }
 
 func (s *survey) list(ctx context.Context, how func(context.Context, ...string) (kadm.ListedOffsets, error)) (offsets, error) {

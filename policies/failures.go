@@ -80,8 +80,10 @@ type failure struct {
 	inputTable string
 }
 
+func (p *Plan) keepsPayloads() bool { return p.config.Failures.Payload != "omit" }
+
 func (r *Runner) fail(f failure) {
-	keep := r.plan.config.Failures.Payload != "omit"
+	keep := r.plan.keepsPayloads()
 	target, policy := r.input.Table, ""
 	if f.policy != nil {
 		target, policy = f.policy.target.Name, f.policy.Name

@@ -53,6 +53,9 @@ func (l *lookup) readCSV(r io.Reader) error {
 	if err != nil {
 		return err
 	}
+	if !bytes.Contains(text, []byte("\n")) { // as Excel's "CSV (Macintosh)" ends its lines
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	for number, line := range slices.Collect(bytes.Lines(text)) {
 		if !utf8.Valid(line) {
 			return l.errorf(number+1, `the text is not UTF-8; save the file as "CSV UTF-8"`)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -100,11 +101,20 @@ func (p *Plan) Parse(q config.JQ, withMeta bool) (*jq.Expr, error) {
 
 func (p *Plan) checked(q config.JQ, expr *jq.Expr, fault *jq.SourceError) (*jq.Expr, error) {
 	if fault != nil {
-		return nil, q.ErrorAt(fault.Offset, fault.Message+p.hint(fault.Unknown))
+		return nil, q.ErrorAt(fault.Offset, fault.Message+p.hint(fault.Unknown, q.Text[:fault.Offset]))
 	}
 	for _, name := range expr.Lookups() {
 		if _, known := p.lookups[name]; !known {
 			return nil, q.ErrorAt(strings.Index(q.Text, `"`+name+`"`), p.noSuchLookup(name))
+		}
+	}
+	var metaKeys []string
+	for _, field := range format.MetaFields {
+		metaKeys = append(metaKeys, field.Name[1:])
+	}
+	for _, key := range expr.MetaKeys() {
+		if !slices.Contains(metaKeys, key) {
+			return nil, q.ErrorAt(strings.Index(q.Text, key), fmt.Sprintf("$meta has no %q; %s", key, config.Suggest(key, metaKeys)))
 		}
 	}
 	if pattern, err := expr.BadRegexp(); err != nil {
@@ -118,12 +128,16 @@ func (p *Plan) noSuchLookup(name string) string {
 	return fmt.Sprintf("no lookup %q; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(p.lookups))))
 }
 
-func (p *Plan) hint(unknown string) string {
+var hyphenatedKey = regexp.MustCompile(`\.(\w+-)$`)
+
+func (p *Plan) hint(unknown, before string) string {
 	switch {
 	case unknown == "":
 		return ""
 	case unknown == jq.MetaVariable:
 		return "; a typed table's rows do not carry $meta, so give it a column such as offset: {type: long, from: $meta.offset}"
+	case hyphenatedKey.MatchString(before):
+		return fmt.Sprintf(`; write a key that has a hyphen as .["%s%s"]`, hyphenatedKey.FindStringSubmatch(before)[1], unknown)
 	case unknown[0] == '$':
 		return "; bind it first, as in . as " + unknown + " | ..."
 	}

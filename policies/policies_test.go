@@ -120,7 +120,7 @@ tables:
 }
 
 func TestWhatHasNothingForAnyColumn(t *testing.T) {
-	r := run(mustCompile(t, `tables: {in: {columns: {id: long, at: {type: long, from: $meta.offset}}}}`),
+	r := run(mustCompile(t, `tables: {in: {columns: {id: long, at: {type: long, from: 'if .late then 0 else $meta.offset end'}}}}`),
 		tombstone, ``, `null`, `[]`, `{}`, `{"other":1}`, `{"id":null,"other":1,"more":2}`, `{"id":1,"other":1}`)
 	r.want(t, `in {"id":null,"at":6}`, `in {"id":1,"at":7}`, `! convert in: null is not an object`, `! convert in: {} has nothing for any column`, `! convert in: {"other":1} has nothing`)
 	if got := fmt.Sprintf("%+v", r.counts); got != `{Messages:8 Tombstones:1 Empty:2 Records:5 Failures:3 UnknownKeys:map[in:map[more:1 other:2]]}` {
@@ -222,9 +222,21 @@ tables:
 		`! decode in: the record nests deeper than limits.max_depth`, `! decode in: the record is larger than limits.max_record_size`)
 }
 
+func TestARunawayPolicyDoesNotStartAfreshOnEachRow(t *testing.T) {
+	r := run(mustCompile(t, `
+limits: {max_steps: 10000}
+tables:
+  in: {store: false}
+  rows: {store: false, columns: {i: int}, policies: [{source: in, query: '{i: range(100)}'}]}
+  out: {columns: {i: int}, policies: [{source: rows, query: 'until(false; .)'}]}`), `{}`)
+	if long := strings.Count(strings.Join(r.lines, ""), "max_steps"); len(r.lines) != 100 || long > 5 {
+		t.Errorf("%d failures, %d of them after a full run", len(r.lines), long)
+	}
+}
+
 func TestOmitKeepsNoData(t *testing.T) {
-	r := run(mustCompile(t, "failures: {payload: omit}"+fmt.Sprintf(cascade, false)), `{"n":"secret"}`, `{"unread":"secret"}`, `{"secret":1}`, `{"secret`)
-	if text := strings.Join(r.failures, "\n"); len(r.failures) != 4 || strings.Contains(text, "secret") || strings.Contains(text, `"k"`) ||
+	r := run(mustCompile(t, "failures: {payload: omit}"+fmt.Sprintf(cascade, false)), `{"n":"secret","secret":1}`, `{"unread":"secret"}`, `{"secret":1}`, `{"secret`)
+	if text := fmt.Sprint(r.failures, r.counts); len(r.failures) != 4 || strings.Contains(text, "secret") || strings.Contains(text, `"k"`) ||
 		!strings.Contains(text, "column unread (int): the value is not a number") {
 		t.Errorf("got %s", text)
 	}
@@ -237,6 +249,7 @@ tables: {in: {columns: {found: {type: dynamic, from: '[lookup("l"; .)]'}}}}`
 	for name, content := range map[string]string{
 		"plain.csv":   "id,team\n7,a\n7,b\nx,\"c, d\"\n",
 		"excel.CSV":   "\ufeffTeams by id;\r\n;\r\n ID ;team\r\n7;a\r\n\r\n7;b\r\nx;c, d",
+		"mac.csv":     "id,team\r7,a\rx,\"c, d\"\r",
 		"tabs.tsv":    "id\tteam\n7\ta\nx\tc, d\n",
 		"array.json":  `[{"id":"7","team":"a"}, {"id":"x","team":"c, d"}]`,
 		"lines.jsonl": "{\"id\":\"7\",\"team\":\"a\"}\n{\"id\":null}\n{\"id\":\"x\",\"team\":\"c, d\"}",
@@ -265,6 +278,7 @@ func TestBadJQIsRefusedWithACaret(t *testing.T) {
 		`{a: .lenght|lenght}`: "c.yaml:9: function not defined: lenght/0; did you mean length, or the field .lenght?\n    | {a: .lenght|lenght}\n                  ^",
 		`select(.a == 'x')`:   "double quotes",
 		`if .a then 1`:        "each `if` needs",
+		`.user-id`:            `.["user-id"]`,
 		`ltrimstr`:            "it takes 1 arguments",
 		`$meta.offset`:        "a typed table's rows do not carry $meta",
 		`lookup("team"; .a)`:  `no lookup "team"; did you mean "teams"?`,

@@ -99,6 +99,7 @@ func (p *Plan) NewRunner(input *config.Source) *Runner {
 	targets := map[*tablePlan]*target{}
 	for _, t := range p.reach(input.Table) {
 		targets[t] = newTarget(t, r.machine)
+		targets[t].shapes.nameless = !p.keepsPayloads()
 		if r.targets = append(r.targets, targets[t]); t.Stored() {
 			r.stored = append(r.stored, targets[t].rows)
 		}
@@ -253,9 +254,15 @@ func (r *Runner) runRecord(record value.Value) {
 				return
 			default:
 				r.undo(mark)
+				// Part of what a failed run used stays spent, so that a runaway policy cannot
+				// start afresh on each of a record's rows, and the other policies still have room.
+				wasted := (arena.Used - used) / 2
+				if errors.Is(err, jq.ErrTooManySteps) || errors.Is(err, jq.ErrTooSlow) {
+					wasted = r.machine.Limits.ValueBytes / 4
+				}
 				payload := payloadOf(input.whole(arena))
 				r.fail(failure{stage: stagePolicy, err: err, policy: policy.policyPlan, payload: payload, format: config.JSON, inputTable: policy.Source})
-				arena.Used = used + len(payload)
+				arena.Used = used + wasted + len(payload)
 			}
 		}
 	}

@@ -22,6 +22,8 @@ type shapes struct {
 	bytes     int
 	signature []byte
 	unknown   journal.Counts
+	// nameless says that unknown keys, which may be data, are not to be named.
+	nameless bool
 }
 
 const maxShapeBytes = 1 << 20
@@ -137,7 +139,11 @@ func (s *shapes) count() {
 	for _, known := range s.known {
 		if known.rows > 0 {
 			for _, at := range known.unread {
-				s.unknown.CountUnknown(s.table.Name, known.keys[at], known.rows)
+				key := known.keys[at]
+				if s.nameless {
+					key = journal.OtherKeys
+				}
+				s.unknown.CountUnknown(s.table.Name, key, known.rows)
 			}
 			known.rows = 0
 		}

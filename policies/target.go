@@ -39,7 +39,7 @@ type targetColumn struct {
 	required   bool
 	partition  bool
 	from       *jq.Program
-	fromReads  bool // from reads the record, not only $meta
+	readsWhole bool // from reads the record other than by its keys
 }
 
 func newTarget(t *tablePlan, m *jq.Machine) *target {
@@ -56,10 +56,10 @@ func newTarget(t *tablePlan, m *jq.Machine) *target {
 		}
 		if from := t.from[i]; from != nil {
 			keys, whole := from.Reads()
-			column.from, column.fromReads = m.Compile(from), whole || len(keys) > 0
-			out.byKey = out.byKey && !whole
+			column.from, column.readsWhole = m.Compile(from), whole
+			out.byKey, out.takesNothing = out.byKey && !whole, out.takesNothing && !whole && len(keys) == 0
 		}
-		out.takesNothing = out.takesNothing && column.from != nil && !column.fromReads
+		out.takesNothing = out.takesNothing && column.from != nil
 		out.columns = append(out.columns, column)
 	}
 	var keys []string
@@ -134,7 +134,7 @@ func (t *target) appendTyped(v value.Value) *misfit {
 			if err != nil {
 				return &misfit{subject: t.describe(i), cause: err}
 			}
-			t.inputs[i], found = input, found || c.fromReads && !input.IsNull()
+			t.inputs[i], found = input, found || c.readsWhole && !input.IsNull()
 		} else {
 			t.inputs[i] = value.Null
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -49,6 +50,11 @@ func Open(ctx context.Context, s store.Store, log *zap.Logger) (*Lake, error) {
 // NewSchemas returns those of the schemas that would add a table or a column. It refuses any other change.
 func NewSchemas(state *journal.State, schemas []*table.Schema) (added []*table.Schema, err error) {
 	for _, schema := range schemas {
+		for name := range state.Tables {
+			if name != schema.Name && strings.EqualFold(name, schema.Name) {
+				return nil, config.Errorf("the lake has a table %s, and case does not tell names apart; spell %s that way, or rename it", name, schema.Name)
+			}
+		}
 		stored := state.Tables[schema.Name].Schema
 		grown, err := stored.Grow(schema)
 		if err != nil {
@@ -101,6 +107,26 @@ func PublishedKey(schema *table.Schema, e *journal.Extent) string {
 	return schema.Name + "/" + delta.DataPath(schema, e)
 }
 
+// movingFile is a staged extent that may be published at any moment, also between two reads.
+type movingFile struct {
+	store.Reader
+	reopen func() (store.Reader, error)
+}
+
+func (f *movingFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.Reader.ReadAt(p, offset)
+	if !errors.Is(err, store.ErrNotFound) {
+		return n, err
+	}
+	published, err := f.reopen()
+	if err != nil {
+		return 0, err
+	}
+	_ = f.Close() // it was only read
+	f.Reader = published
+	return published.ReadAt(p, offset)
+}
+
 // Scan calls each with the given columns of an extent of t, a part at a time; each must not keep the rows.
 func (l *Lake) Scan(ctx context.Context, t *table.Schema, e *journal.Extent, columns []table.Field, each func(*table.Rows) error) error {
 	partition := map[string]string{}
@@ -108,12 +134,13 @@ func (l *Lake) Scan(ctx context.Context, t *table.Schema, e *journal.Extent, col
 		partition[name] = e.Partition[i]
 	}
 	published := PublishedKey(t, e)
-	var file store.Reader
-	var err error
-	for _, key := range []string{published, stagedKey(e), published} { // it may be moved at any moment
-		if file, err = l.Store.Open(ctx, key); !errors.Is(err, store.ErrNotFound) {
-			break
+	file, err := l.Store.Open(ctx, published)
+	if errors.Is(err, store.ErrNotFound) {
+		moving := &movingFile{reopen: func() (store.Reader, error) { return l.Store.Open(ctx, published) }}
+		if moving.Reader, err = l.Store.Open(ctx, stagedKey(e)); errors.Is(err, store.ErrNotFound) {
+			moving.Reader, err = moving.reopen()
 		}
+		file = moving
 	}
 	if err != nil {
 		return fmt.Errorf("opening an extent of table %s: %w", t.Name, err)

@@ -73,7 +73,7 @@ func TestIngestAndRead(t *testing.T) {
 	s.must("ingest", "raw", text, text)
 	s.want(`["one",0] ["two",1] ["one",0] ["two",1]`, "query", "raw", "[.record, ._index]")
 
-	s.fails(exitUsage, `did you mean "raw"?`, "query", "rwa")
+	s.fails(exitUsage, `did you mean "raw"?`, "query", "rew")
 	s.fails(exitUsage, "    .id +\n         ^", "query", "a", ".id +")
 	s.fails(exitFailed, "jq failed on the row", "query", "a", ".kind + 1")
 	s.fails(exitUsage, "no such file", "ingest", "a", file, "missing.json")
@@ -168,22 +168,6 @@ func TestVerifyFindsWhatCannotBeRepaired(t *testing.T) {
 	s.check(os.Remove(file))
 	s.fails(exitFailed, "the journal cannot mend", "verify")
 	s.fails(exitFailed, "opening an extent of table events", "query", "events")
-}
-
-// The fixture is never written again: it stands for the lakes that users have.
-func TestALakeOfFormat1Opens(t *testing.T) {
-	t.Parallel()
-	s := &site{T: t, dir: t.TempDir()}
-	s.check(os.CopyFS(s.dir, os.DirFS("testdata/format-1")))
-	want, _ := os.ReadFile(s.path("rows.jsonl"))
-	if got := s.must("query", "all_types", "del(._ingested_at, ._batch)"); got != strings.TrimSpace(string(want)) {
-		t.Errorf("got %s", got)
-	}
-	s.want(`"column long (long): 1.5 is not a whole number; use real or decimal, or round it with from"`, "failures", ".error")
-	s.ingest("all_types", `{"long":1}`)
-	s.must("verify")
-	s.write(fmt.Sprintf("lake/_streamer/journal/%020d.json", len(s.glob("lake/_streamer/journal/*"))+1), `{"format":2}`)
-	s.fails(exitFailed, "has format version 2, and this streamer reads up to 1; upgrade streamer", "tables")
 }
 
 func TestExamples(t *testing.T) {

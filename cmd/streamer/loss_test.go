@@ -7,7 +7,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
@@ -108,9 +110,58 @@ func TestARenamedSourceIsRefusedUntilPlaced(t *testing.T) {
 	p.send(5)
 	p.configure("sources: {renamed: {kafka: {brokers: ['%s'], topics: [%s], group: %[2]s}, table: events}}\n%s", p.broker, p.name, eventTables)
 	p.fails(exitFailed, "`streamer seek renamed --like events`", "run", "--drain")
+	p.fails(exitUsage, "place the whole topic first", "seek", "renamed", "--like", "events", "--partition", "0")
 	p.must("seek", "renamed", "--like", "events")
 	p.drain()
 	p.wantAll()
+	p.recreate()
+	p.fails(exitUsage, "read an earlier topic", "seek", "renamed", "--like", "events")
+}
+
+func TestRecordsInAnotherMembersOpenBatchAreNotLost(t *testing.T) {
+	t.Parallel()
+	p := newTopic(t, anyBroker(t), 1)
+	p.read("", "on_data_loss: continue", "batching: {max_age: 1h, max_records: 10}")
+	p.send(15)
+	first := p.start("run").await("committed")
+	p.deleteBelow(15)
+	second := p.start("run")
+	p.eventually("both are members", func() bool {
+		groups, _ := p.admin.DescribeGroups(t.Context(), p.name)
+		return len(groups[p.name].Members) == 2
+	})
+	first.stop()
+	second.stop()
+	p.wantAll()
+}
+
+func TestALogThatWasCutBackIsNotReadAgainFromItsStart(t *testing.T) {
+	t.Parallel()
+	p := newTopic(t, anyBroker(t), 1)
+	p.send(10)
+	p.drain()
+	// The journal is put ahead of the log, as it is after an unclean election.
+	p.write(fmt.Sprintf("lake/_streamer/journal/%020d.json", p.entries()+1), `{"format":1,"marks":[{"key":"kafka/events/`+p.name+`/0","from":"10","to":"12"}]}`)
+	p.fails(exitFailed, "ends at offset 10 but was read up to 12, so its log was cut back", "run", "--drain")
+	p.must("seek", "events", "--skip-lost")
+	p.send(3)
+	p.drain()
+	p.wantAll()
+}
+
+func TestAPartitionThatCannotBeFetchedShowsInHealth(t *testing.T) {
+	t.Parallel()
+	cluster, address := startFake(t), freeAddress()
+	p := newTopic(t, cluster.ListenAddrs()[0], 1)
+	p.read("", "batching: {max_age: 50ms}", "listen: "+address)
+	p.send(1)
+	fault := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: p.name, Err: kerr.KafkaStorageError, Count: -1})
+	daemon := p.start("run")
+	p.awaitHealth(address, "the source cannot be read")
+	fault.Remove()
+	p.awaitRows("events", 1)
+	p.awaitHealth(address, `"healthy":true`)
+	daemon.await("KAFKA_STORAGE_ERROR").stop()
 }
 
 func TestDrainRefusesAMissingTopic(t *testing.T) {

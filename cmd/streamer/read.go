@@ -226,7 +226,7 @@ func (c *cli) verifyCommand() *cobra.Command {
 			var left error
 			err = c.print(func(p output.Printer) (err error) {
 				for _, f := range v.Findings {
-					err = cmp.Or(err, p.Print(output.Row("table", f.Table, "repaired", f.Repaired, "problem", f.Problem)))
+					err = cmp.Or(err, p.Print(output.Row("table", f.Table, "repaired", f.Repaired, "problem", c.stderr.Clean(f.Problem))))
 					if f.Repairable && !v.Repair {
 						left = errors.New("the lake has problems; `streamer verify --repair` republishes from the journal")
 					} else if !f.Repaired && left == nil {

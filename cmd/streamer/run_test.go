@@ -146,6 +146,7 @@ func TestCompactedLog(t *testing.T) {
 		key := min(offset, 1) + min(offset/8, 1)
 		p.produce(&kgo.Record{Topic: p.name, Key: []byte{byte(key)}, Value: fmt.Appendf(nil, `{"id":%d}`, key)})
 	}
+	p.produce(&kgo.Record{Topic: p.name, Key: []byte{3}}) // compaction spares the last batch
 	cluster.Compact()
 	p.drain()
 	p.want(`"0@0" "0@7" "0@40"`, "query", "events", ".at")

@@ -143,7 +143,7 @@ func (s *site) wantEachOnce(table string, count int) {
 // eventually waits long, because it judges what happens and not how fast.
 func (s *site) eventually(what string, happened func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !happened(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("never happened: %s", what)
 		}

@@ -79,6 +79,8 @@ func TestErrorsNamePlaceCauseAndFix(t *testing.T) {
 		"tables:\n  a: {}\n  a: {}":                                                                     `c.yaml:3: "a" is already given on line 2`,
 		"tables:\n  ../a: {}":                                                                           `table name "../a"`,
 		"tables:\n  a: {store: false}":                                                                  `its records would be lost`,
+		"tables:\n  a: {store: false}\n  b: {policies: [{source: a, query: ., enabled: false}]}":        `no enabled policy`,
+		"tables:\n  a: {columns: {x: {type: date, format: '%b %d'}}}":                                   `has no year`,
 		"tables:\n  a: {store: maybe}":                                                                  `not true or false`,
 		"tables:\n  a: {retention: 30d}":                                                                `"retention" is not supported by this version`,
 		"tables:\n\ta: {}":                                                                              `indent with spaces`,

@@ -59,6 +59,9 @@ func Load(path string) (*Config, error) {
 }
 
 func resolve(dir, path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[2:])
+	}
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}

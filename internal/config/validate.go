@@ -138,10 +138,10 @@ func (v *validator) policies(t *Table) {
 		v.require(!twin, p.Pos, "table %s has several policies on %s; give each its own name", t.Name, p.Source)
 	}
 	feeds := func(other *Table) bool {
-		return slices.ContainsFunc(other.Policies, func(p *Policy) bool { return p.Source == t.Name })
+		return slices.ContainsFunc(other.Policies, func(p *Policy) bool { return p.Source == t.Name && p.Runs() })
 	}
 	v.require(t.Stored() || slices.ContainsFunc(v.config.Tables, feeds), t.At("store"),
-		"table %s has store: false and no policy reads it, so its records would be lost; add a policy or store it", t.Name)
+		"table %s has store: false and no enabled policy reads it, so its records would be lost; add or enable one, or store the table", t.Name)
 }
 
 func (v *validator) cycles() {

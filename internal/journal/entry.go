@@ -90,7 +90,8 @@ type Counts struct {
 const (
 	maxUnknownKeys   = 100
 	maxUnknownLength = 100
-	otherKeys        = "(others)"
+	// OtherKeys stands for those that are not named.
+	OtherKeys = "(unnamed)"
 )
 
 // CountUnknown adds to the count of a key that no column of a table took.
@@ -104,7 +105,7 @@ func (c *Counts) CountUnknown(table, key string, n int64) {
 		c.UnknownKeys[table] = keys
 	}
 	if _, counted := keys[key]; !counted && (len(keys) >= maxUnknownKeys || len(key) > maxUnknownLength) {
-		key = otherKeys
+		key = OtherKeys
 	}
 	keys[key] += n
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"runtime"
 	"slices"
 	"strings"
@@ -123,7 +124,9 @@ func (v *Verification) checkExtents(ctx context.Context, state *journal.State, n
 				count += int64(rows.Len())
 				return nil
 			})
-			if err == nil && count != e.Rows {
+			if _, isOutage := errors.AsType[*url.Error](err); isOutage {
+				return err
+			} else if err == nil && count != e.Rows {
 				err = fmt.Errorf("%s has %d rows, and the journal says %d", sink.PublishedKey(t.Schema, e), count, e.Rows)
 			}
 			mu.Lock()

@@ -40,13 +40,20 @@ var credentials = regexp.MustCompile(`(?i)((?:\bsig|signature|security-token|Acc
 
 const hidden = "[hidden]"
 
-func (r *Redactor) Write(p []byte) (int, error) {
+// Clean returns text with its secrets hidden.
+func (r *Redactor) Clean(text string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	text := string(p)
 	for _, secret := range r.secrets {
 		text = strings.ReplaceAll(text, secret, hidden)
 	}
-	_, err := io.WriteString(r.out, credentials.ReplaceAllString(text, "${1}${2}"+hidden+"${3}"))
+	return credentials.ReplaceAllString(text, "${1}${2}"+hidden+"${3}")
+}
+
+func (r *Redactor) Write(p []byte) (int, error) {
+	text := r.Clean(string(p))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_, err := io.WriteString(r.out, text)
 	return len(p), err
 }

@@ -109,6 +109,9 @@ func parseISO(text string) (clock, bool) {
 	return r.timeOfDay(midnight)
 }
 
+// mailZones are the names that RFC 822 gives a fixed meaning.
+var mailZones = strings.NewReplacer(" EST", " -05", " EDT", " -04", " CST", " -06", " CDT", " -05", " MST", " -07", " MDT", " -06", " PST", " -08", " PDT", " -07")
+
 func parseRFC1123(text string) (clock, bool) {
 	if weekday, rest, found := strings.Cut(text, ", "); found && len(weekday) == len("Mon") {
 		text = rest
@@ -118,7 +121,7 @@ func parseRFC1123(text string) (clock, bool) {
 		return clock{}, false
 	}
 	midnight, err := time.Parse("2 Jan 2006", strings.Join(fields[:3], " "))
-	r := reader{rest: fields[3], bad: err != nil}
+	r := reader{rest: mailZones.Replace(fields[3]), bad: err != nil}
 	return r.timeOfDay(midnight)
 }
 

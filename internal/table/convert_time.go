@@ -44,8 +44,12 @@ func CheckFormat(kind Kind, format string) error {
 	if !strings.Contains(format, "%") {
 		return fmt.Errorf("format %q is neither unix_s, unix_ms, unix_us, unix_ns (or unix_days for a date) nor a strptime pattern such as %%Y-%%m-%%d", format)
 	}
-	if _, err := timefmt.Parse(timefmt.Format(time.Unix(1e9, 0).UTC(), format), format); err != nil {
+	sample := time.Unix(1e9, 0).UTC()
+	parsed, err := timefmt.Parse(timefmt.Format(sample, format), format)
+	if err != nil {
 		return fmt.Errorf("format %q is not a strptime pattern that can be read: %w", format, err)
+	} else if parsed.Year() != sample.Year() {
+		return fmt.Errorf(`format %q has no year; put one before the text, as in from: '"\(now | strftime("%%Y")) \(.time)"', and start the format with %%Y`, format)
 	}
 	return nil
 }
@@ -135,6 +139,9 @@ func parsePattern(text, pattern string) (clock, error) {
 		if u, err := timefmt.Parse(text, dayAsSeconds.Replace(pattern)); err == nil && u.Second() > 28 && !strings.Contains(pattern, "%s") {
 			return clock{}, errNotInFormat
 		}
+	}
+	if t.Year() < 1000 && !strings.Contains(text, fmt.Sprintf("%04d", t.Year())) {
+		return clock{}, errors.New("has a short year where the format has %Y; use %y")
 	}
 	if t.Year() < 0 || t.Year() > 10_000 {
 		return clock{}, errYear

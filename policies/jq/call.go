@@ -59,6 +59,8 @@ func (c *compiler) builtin(f *gojq.Func, s *scope) (node, bool) {
 		return c.deletion(f)
 	case "test/1", "test/2", "capture/1", "capture/2":
 		return c.matching(f)
+	case "sub/2", "gsub/2":
+		return c.replacing(f)
 	}
 	implementation, ok := natives[name]
 	if !ok {

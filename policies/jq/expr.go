@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -157,6 +158,18 @@ func (e *Expr) Lookups() (names []string) {
 		}
 	})
 	return names
+}
+
+// MetaKeys lists the keys that the expression takes straight from $meta, unless it binds that name itself.
+func (e *Expr) MetaKeys() []string {
+	rebound := false
+	visit(e.whole, func(p *gojq.Pattern) { rebound = rebound || p.Name == MetaVariable })
+	visit(e.whole, func(p *gojq.PatternObject) { rebound = rebound || p.Key == MetaVariable })
+	visit(e.whole, func(def *gojq.FuncDef) { rebound = rebound || slices.Contains(def.Args, MetaVariable) })
+	if rebound {
+		return nil
+	}
+	return slices.DeleteFunc(variableNeed(e.whole, MetaVariable).keys, func(key string) bool { return key == "" })
 }
 
 // BadRegexp returns the first literal regular expression that Go's syntax refuses, with the reason.

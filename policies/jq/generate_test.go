@@ -137,7 +137,7 @@ def loop: if type == "array" then .[] | loop else E end; loop
 var leaves = strings.Fields(`. . . .K .K .K .K .K .K .K? .K? .K.K ."K" .["K"] .[] .[]? .[]? .[0] .[-1] .. {K} {} [] 0 1 2 -1 1.5 1e3 9223372036854775807 100000000000000000000
 	null true false "a" "," "" "é" nan infinite empty error length keys type not add first last values strings objects arrays
 	tostring tojson fromjson tonumber to_entries from_entries ascii_downcase ascii_upcase trim floor ceil round sqrt fabs @base64d @text
-	test("^a") test("B";"i") capture("(?<a>[a-z])(?<b>,)?") capture("(?<a>.)|(?<a>x)") sub("a";"z") min unique $meta $meta.K`)
+	test("^a") test("B";"i") capture("(?<a>[a-z])(?<b>,)?") capture("(?<a>.)|(?<a>x)") sub("a";"z") gsub("[a-c]+|,";"$1") gsub("b*";"-") scan("[a-z]") explode min unique $meta $meta.K`)
 
 func (g *generator) expression(depth int) string {
 	switch choice := g.IntN(20); {

@@ -16,11 +16,12 @@ import (
 // gojq has no bound on memory, and one of its instructions can take gigabytes.
 // So a query is rewritten to have its values measured wherever they can grow
 // faster than the count of steps: around a loop, into an array, by repeating a
-// string, and by assigning past the end of an array.
+// string, by taking one apart, and by assigning past the end of an array.
 var guardDefinitions = sync.OnceValue(func() []*gojq.FuncDef {
 	return mustParse(`
 		def _collect(items): _collected as $before | [items | _keep] | _release($before);
 		def _times(left; right): right as $right | left as $left | _repeat($left; $right) | $left * $right;
+		def _first(items): first(items);
 		def _set_path($path; $new): _reach($path) | setpath($path; $new);
 	`).FuncDefs
 })
@@ -69,6 +70,20 @@ func guarded(q *gojq.Query) *gojq.Query {
 		case slices.Contains([]string{"while", "until", "repeat"}, t.Func.Name):
 			last := len(t.Func.Args) - 1
 			t.Func.Args[last] = measured(t.Func.Args[last], "_again")
+		}
+	})
+	visit(q, func(t *gojq.Term) {
+		if t.Func == nil {
+			return
+		}
+		name, pattern := signature(t.Func.Name, len(t.Func.Args)), called("empty")
+		if _, swells := swelling[name]; swells {
+			if len(t.Func.Args) > 0 {
+				pattern = ofTerm(&gojq.Term{Type: gojq.TermTypeTry, Try: &gojq.Try{Body: called("_first", t.Func.Args[0])}})
+			}
+			args := ofTerm(&gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: pattern}})
+			check := called("_swell", ofTerm(&gojq.Term{Type: gojq.TermTypeString, Str: &gojq.String{Str: name}}), args)
+			t.Type, t.Query, t.Func = gojq.TermTypeQuery, piped(check, ofTerm(&gojq.Term{Type: gojq.TermTypeFunc, Func: t.Func})), nil
 		}
 	})
 	q = grouped(q)
@@ -147,6 +162,21 @@ func (m *Machine) guardFunctions() []gojq.CompilerOption {
 				}
 			}
 			return g.repeated
+		}),
+		check("_swell", 2, func(in any, args []any) int {
+			const tooShortToMatter = 8 << 10
+			text, _ := in.(string)
+			name, _ := args[0].(string)
+			if len(text) < tooShortToMatter {
+				return 0
+			}
+			var pattern string
+			if patterns, _ := args[1].([]any); len(patterns) > 0 {
+				pattern, _ = patterns[0].(string)
+			}
+			bytes, steps := swelling[name](text, pattern)
+			_ = m.spend(steps) // which sets m.exceeded
+			return bytes
 		}),
 		check("_reach", 0, reach),
 		check("_reach", 1, reach),

@@ -211,6 +211,10 @@ func TestRunawayProgramsAreStopped(t *testing.T) {
 		`reduce range(60) as $i (1; {a: ., b: .}) | tojson`:    size,
 		`reduce range(60) as $i (3; . * .)`:                    size,
 		`[1] | until(false; . + .)`:                            size,
+		`"x" * 3e6 | explode`:                                  size,
+		`"x" * 3e6 | split("")`:                                size,
+		`"[" + "{}," * 1e6 + "1]" | fromjson`:                  size,
+		`"x " * 1e5 | [match("x"; "g")]`:                       steps,
 		`null | .[400000000] = 1`:                              size,
 		`null | setpath([400000000]; 1)`:                       size,
 		`"x"` + strings.Repeat(` | . + .`, 40):                 size,
@@ -239,6 +243,7 @@ func TestSlowProgramIsStopped(t *testing.T) {
 func TestLongHonestLoopsAreNotStopped(t *testing.T) {
 	for text, want := range map[string]string{
 		`{items: [range(20000) | {n: .}], sum: 0} | reduce .items[] as $i (.; .sum += $i.n) | .sum`: "199990000",
+		`"word  " * 1e5 | gsub("\\s+"; " ") | length`:                                               "500000",
 		`reduce range(3000) as $i ([]; . + [$i]) | length`:                                          "3000",
 		`[range(50000)] | map(. * 2) | map(tostring) | walk(.) | length`:                            "50000",
 	} {

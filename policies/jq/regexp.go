@@ -2,6 +2,8 @@ package jq
 
 import (
 	"regexp"
+	"regexp/syntax"
+	"slices"
 
 	"github.com/itchyny/gojq"
 
@@ -30,6 +32,53 @@ func (c *compiler) matching(f *gojq.Func) (node, bool) {
 		return m.captures(re, in.Str()), isText(in)
 	})
 	return pipe(captured, branch(self, self, nothing)), true
+}
+
+// replacing compiles sub and gsub with a literal pattern and replacement.
+func (c *compiler) replacing(f *gojq.Func) (node, bool) {
+	pattern, isLiteral := literalText(f.Args[0])
+	replacement, isText := literalText(f.Args[1])
+	re, err := regexp.Compile(pattern)
+	if !isLiteral || !isText || err != nil {
+		return node{}, false
+	}
+	if tree, _ := syntax.Parse(pattern, syntax.Perl); !consumes(tree) { // gojq finds more empty matches than Go does
+		return node{}, false
+	}
+	most := 1
+	if f.Name == "gsub" {
+		most = -1
+	}
+	return c.m.native(f.String(), func(m *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
+		text, from := in.Str(), 0
+		if in.Kind() != value.KindString {
+			return in, false
+		}
+		matches := re.FindAllStringIndex(text, most)
+		parts := m.Arena.Values(len(matches) + 1)
+		for i, match := range matches {
+			parts[i], from = value.String(text[from:match[0]]), match[1]
+		}
+		parts[len(matches)] = value.String(text[from:])
+		replaced, err := m.concatenate(parts, replacement)
+		return replaced, err == nil
+	}), true
+}
+
+// consumes reports whether every match of a pattern takes at least one character.
+func consumes(re *syntax.Regexp) bool {
+	switch re.Op {
+	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return true
+	case syntax.OpCapture, syntax.OpPlus, syntax.OpConcat:
+		return slices.ContainsFunc(re.Sub, consumes)
+	case syntax.OpRepeat:
+		return re.Min > 0 && consumes(re.Sub[0])
+	case syntax.OpAlternate:
+		return !slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return !consumes(sub) })
+	default:
+		return false
+	}
 }
 
 func (m *Machine) captures(re *regexp.Regexp, text string) value.Value {

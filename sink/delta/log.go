@@ -131,11 +131,16 @@ func (l *Log) cursorOf(actions []action) (cursor int64, ours bool) {
 }
 
 // Append commits what t has gained since the log's cursor; those files must be in place.
-// It fails with store.ErrExists if another writer was first.
+// It fails with store.ErrExists if the log has changed since it was read.
 func (l *Log) Append(ctx context.Context, t journal.Table) error {
 	var actions []action
 	if l.versions == 0 {
 		actions = append(actions, protocolAction())
+	} else if err := store.Exists(ctx, l.store, l.key(l.versions-1, ".json")); errors.Is(err, store.ErrNotFound) {
+		l.loaded = false // someone has deleted the log, and a commit here would leave a gap in the new one
+		return store.ErrExists
+	} else if err != nil {
+		return err
 	}
 	if t.SchemaCursor > l.cursor {
 		actions = append(actions, metadataAction(l.lakeID, t.Schema))

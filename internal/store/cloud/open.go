@@ -23,6 +23,8 @@ var SecretVariables = []string{
 	"AZURE_STORAGE_CONNECTION_STRING", "AZURE_STORAGEBLOB_CONNECTIONSTRING", "AZURE_CLIENT_SECRET",
 }
 
+const checksumOption = "response_checksum_validation"
+
 var errAddress = errors.New("write a folder, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, azblob://CONTAINER/PREFIX, " +
 	"abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PREFIX, or an Azure container's https:// address")
 
@@ -53,6 +55,11 @@ func Open(ctx context.Context, address string) (store.Store, error) {
 		}
 		bucket, err = azureblob.OpenBucket(ctx, client, nil)
 	} else {
+		// Pages carry their own checksums, and the SDK would log each range that has none of its kind.
+		if query := u.Query(); u.Scheme == "s3" && !query.Has(checksumOption) {
+			query.Set(checksumOption, "when_required")
+			u.RawQuery = query.Encode()
+		}
 		bucket, err = blob.OpenBucket(ctx, u.String())
 	}
 	if err != nil {
