@@ -67,7 +67,7 @@ func (b *batcher) Add(chunk consumer.Chunk) error {
 		if b.sealIfFull(); b.open == nil {
 			b.open = b.newBatch()
 		}
-		count, size := b.open.room(b.Input.Batching, chunk.Messages)
+		count, size := b.open.room(b.Input.Batching, chunk.Messages[:min(int64(len(chunk.Messages)), b.workers.fit.Load())])
 		if count == len(chunk.Messages) {
 			b.dispatch(chunk, size)
 			break
@@ -114,11 +114,11 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 	previous, turn := open.turn, make(chan struct{})
 	err := b.workers.start(b.failed, b.Pipeline, size, func(runner *policies.Runner) {
 		defer close(turn)
-		err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, func(tables []*table.Rows, counts journal.Counts) error {
+		size, err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, func(tables []*table.Rows, counts journal.Counts) error {
 			<-previous
 			return open.append(tables, counts)
 		})
-		if err != nil {
+		if b.workers.observe(len(chunk.Messages), size); err != nil {
 			b.fail(stagingError{err})
 		} else if reason := open.fullBy(b.Input.Batching); reason != "" {
 			go b.sealIfOpen(open, reason) // Add may hold the lock, waiting for this worker

@@ -3,6 +3,7 @@ package batcher
 import (
 	"context"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -15,18 +16,26 @@ type workers struct {
 	idle       chan *policies.Runner
 	memory     *semaphore.Weighted
 	memorySize int64
+	// fit is how many messages like the last ones a runner can take without stopping to hand over its rows.
+	fit atomic.Int64
 }
 
 func newWorkers(p *Pipeline) *workers {
-	const memoryEach = 32 << 20
+	const memoryEach, firstFit = 32 << 20, 64
 	// One more than the cores, because a worker waits for its turn to hand over its rows.
 	count := max(min(runtime.GOMAXPROCS(0)+1, int(p.Memory/memoryEach)), 2)
 	w := &workers{idle: make(chan *policies.Runner, count), memorySize: p.Memory / 8}
 	w.memory = semaphore.NewWeighted(w.memorySize)
+	w.fit.Store(firstFit)
 	for range count {
 		w.idle <- nil
 	}
 	return w
+}
+
+// observe notes the size of the rows that some messages gave.
+func (w *workers) observe(messages, size int) {
+	w.fit.Store(max(int64(messages)*(policies.OutputAbove/4*3)/int64(max(size, 1)), 1))
 }
 
 // start runs job on a free worker, waiting for one.

@@ -66,7 +66,7 @@ func run(plan *Plan, messages ...string) (r result) {
 		}
 	}
 	scanner := value.Scanner{Arena: new(value.Arena)}
-	_ = plan.NewRunner(input).Run(testBatch, format.Origin{Topic: "t", Partition: 2, Format: input.Format}, all, func(tables []*table.Rows, counts journal.Counts) error {
+	_, _ = plan.NewRunner(input).Run(testBatch, format.Origin{Topic: "t", Partition: 2, Format: input.Format}, all, func(tables []*table.Rows, counts journal.Counts) error {
 		r.counts.Add(counts)
 		for _, rows := range tables {
 			for i := range rows.Len() {
@@ -310,7 +310,7 @@ func TestShopAllocatesNothingPerRecord(t *testing.T) {
 		}
 		return nil
 	}
-	perChunk := testing.AllocsPerRun(3, func() { _ = runner.Run(testBatch, format.Origin{Format: config.JSON}, messages, output) })
+	perChunk := testing.AllocsPerRun(3, func() { _, _ = runner.Run(testBatch, format.Origin{Format: config.JSON}, messages, output) })
 	if perChunk > 50 || fmt.Sprint(rows) != fmt.Sprint(events.Rows) {
 		t.Errorf("%v allocations for %d records; rows %v, want %v", perChunk, len(messages), rows, events.Rows)
 	}

@@ -34,9 +34,9 @@ type Runner struct {
 	failures *table.Rows
 	stored   []*table.Rows
 	counts   journal.Counts
-	// pending estimates the bytes of rows not yet output.
-	pending int
-	output  Output
+	// pending estimates the bytes of rows not yet output, and flushed those that are.
+	pending, flushed int
+	output           Output
 
 	// The record being run.
 	batch   Batch
@@ -131,21 +131,23 @@ func (r *Runner) newReader(policy *policyPlan, into *target) *reader {
 	return p
 }
 
-// outputAbove bounds the rows that a Runner holds, however many a message gives.
-const outputAbove = 8 << 20
+// OutputAbove bounds the bytes of rows that a Runner holds, however many a message gives.
+const OutputAbove = 4 << 20
 
-// Run turns messages into rows and gives them to output, in one call or more.
-// Bad data becomes rows of _failures; the only errors are output's.
-func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Message, output Output) error {
+// Run turns messages into rows and gives them to output, in one call or more. It returns
+// how much of OutputAbove they took in all. Bad data becomes rows of _failures; the only errors are output's.
+func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Message, output Output) (size int, err error) {
+	r.flushed = 0
 	r.batch, r.origin, r.output, r.machine.Now = batch, origin, output, batch.Time
 	defer r.release()
 	for i := range messages {
 		r.message = &messages[i]
 		if err := r.runMessage(); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return r.flush()
+	err = r.flush()
+	return r.flushed, err
 }
 
 func (r *Runner) release() {
@@ -160,13 +162,16 @@ func (r *Runner) flush() error {
 	}
 	r.counts.Failures = int64(r.failures.Len())
 	err := r.output(r.stored, r.counts)
+	footprint := 0
+	for _, t := range r.targets {
+		footprint += t.rows.Footprint()
+	}
 	for _, rows := range r.stored {
-		if rows.Size() > outputAbove { // do not keep the room
+		if rows.Truncate(0); footprint+r.failures.Footprint() > 2*OutputAbove { // too much room to keep
 			*rows = *table.NewRows(rows.Schema)
 		}
-		rows.Truncate(0)
 	}
-	r.counts, r.pending = journal.Counts{}, 0
+	r.counts, r.pending, r.flushed = journal.Counts{}, 0, r.flushed+r.pending
 	return err
 }
 
@@ -205,7 +210,7 @@ func (r *Runner) runMessage() error {
 		r.machine.Arena.Tainted = tainted
 		r.runRecord(record)
 		r.counts.Records++
-		if r.pending += r.machine.Arena.Used; r.pending > outputAbove {
+		if r.pending += r.machine.Arena.Used; r.pending > OutputAbove {
 			if err := r.flush(); err != nil {
 				return err
 			}

@@ -21,7 +21,7 @@ type Budget struct {
 // NewBudget takes about half of memory, and leaves the rest for input and the collector.
 func NewBudget(memory int64, sources int) *Budget {
 	const largestGroup = 128 << 20
-	b := &Budget{group: int(min(memory/24, largestGroup)), open: int(memory / 6), encodingSize: int(memory / 8)}
+	b := &Budget{group: int(min(memory/20, largestGroup)), open: int(memory / 6), encodingSize: int(memory / 8)}
 	b.share, b.encoding = b.open/max(sources, 1), semaphore.NewWeighted(int64(b.encodingSize))
 	return b
 }

@@ -27,7 +27,7 @@ const (
 	filesAtOnce = 64
 )
 
-// Staging writes one batch's extents outside the tables: one for each table and
+// Staging writes one batch's extents outside the tables: as a rule one for each table and
 // partition, with rows in the order given. Its methods are called one at a time.
 type Staging struct {
 	lake   *Lake
@@ -39,6 +39,7 @@ type Staging struct {
 
 	byKey     map[string]*stagedExtent
 	extents   []*stagedExtent
+	sealed    int // how many of extents take no more rows
 	footprint int
 	openFiles int
 	crowded   bool
@@ -95,13 +96,24 @@ func (s *Staging) Append(rows *table.Rows) error {
 			s.writeGroup(e, false)
 		}
 	}
-	for s.budget.exceeded(s.footprint, extentBytes*len(s.extents)) && !s.crowded {
-		largest := slices.MaxFunc(s.extents, func(a, b *stagedExtent) int { return a.footprint - b.footprint })
+	s.shrink()
+	return context.Cause(s.ctx)
+}
+
+// shrink keeps the buffers within the budget.
+func (s *Staging) shrink() {
+	overhead := extentBytes * len(s.extents)
+	for !s.Crowded() && s.budget.exceeded(s.footprint, overhead) {
+		largest := slices.MaxFunc(s.extents[s.sealed:], func(a, b *stagedExtent) int { return a.footprint - b.footprint })
 		if s.crowded = largest.footprint < s.budget.group/8; !s.crowded {
 			s.writeGroup(largest, false)
 		}
 	}
-	return context.Cause(s.ctx)
+	// Rows already under way still arrive after a cut is asked for. If they are many, they get extents of their own.
+	if s.budget.exceeded(s.footprint/4*3, 0) {
+		s.crowded = true
+		s.Seal()
+	}
 }
 
 func (s *Staging) account(e *stagedExtent, footprint int) {
@@ -218,11 +230,13 @@ func (e *stagedExtent) finish() error {
 	return out.Finish()
 }
 
-// Seal takes no more rows, and returns once the buffers are empty.
+// Seal ends the extents so far, and returns once the buffers are empty.
 func (s *Staging) Seal() {
-	for _, e := range s.extents {
+	for _, e := range s.extents[s.sealed:] {
 		s.writeGroup(e, true)
 	}
+	s.sealed = len(s.extents)
+	clear(s.byKey)
 }
 
 // Finish follows Seal, and returns once the extents are durable. After an error, call Discard.

@@ -152,7 +152,8 @@ func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
 		return nil, err
 	}
 	c.stderr.Hide(loaded.Secrets()...)
-	limitMemory(int64(loaded.Memory))
+	debug.SetMemoryLimit(loaded.Heap())
+	debug.SetGCPercent(300) // the limit holds memory down, so collections can be rare
 	if c.logLevel != "" {
 		level, _ = zapcore.ParseLevel(c.logLevel)
 	}
@@ -165,11 +166,4 @@ func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
 	}
 	log := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(c.stderr), level))
 	return &app.App{Config: loaded, Log: log, OpenBucket: cloud.Open, Identity: identity.New()}, nil
-}
-
-// limitMemory lets the heap grow freely towards the config's bound, and no further.
-func limitMemory(memory int64) {
-	const outsideHeap = 32 << 20 // the program's own pages
-	debug.SetMemoryLimit((memory - outsideHeap) / 8 * 7)
-	debug.SetGCPercent(300)
 }

@@ -202,7 +202,7 @@ func (s *site) start(args ...string) *process {
 	}()
 	s.Cleanup(func() {
 		if p.signal(syscall.SIGKILL).wait(); strings.Contains(p.log(), "DATA RACE") || s.Failed() {
-			s.Errorf("streamer %v said:\n%s", args, p.log()[max(len(p.log())-3000, 0):])
+			s.Errorf("streamer %v said:\n%s", args, p.log()[max(len(p.log())-1500, 0):])
 		}
 	})
 	return p

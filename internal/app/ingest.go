@@ -86,7 +86,7 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 	files.Ledger, result.After = lake, lake.Journal.State().Cursor
 	work, release := outlast(stop)
 	defer release()
-	memory := int64(a.Config.Memory)
+	memory := a.Config.Heap()
 	var firstFailed *journal.Extent
 	observe := func(change *journal.Change) {
 		result.Add(change)

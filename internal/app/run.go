@@ -96,7 +96,7 @@ const stoppedRetry = 10 * time.Second
 
 func (a *App) runSources(stop, work context.Context, lake *sink.Lake, plan *policies.Plan, options RunOptions, retrier func(string) batcher.Retrier) error {
 	sources := a.Config.Sources
-	budget, share := sink.NewBudget(int64(a.Config.Memory), len(sources)), int64(a.Config.Memory)/int64(max(len(sources), 1))
+	budget, share := sink.NewBudget(a.Config.Heap(), len(sources)), a.Config.Heap()/int64(max(len(sources), 1))
 	errs := make([]error, len(sources))
 	// A stopped source waits while others run. Once all have stopped, so does the process.
 	waiting, allStopped := context.WithCancel(stop)

@@ -115,6 +115,12 @@ type Policy struct {
 	Enabled       *bool  `yaml:"enabled"`
 }
 
+// Heap is the part of Memory that the program may allocate: the rest is its own pages, and slack for the collector.
+func (c *Config) Heap() int64 {
+	const program = 60 * mebibyte
+	return (int64(c.Memory) - program) / 8 * 7
+}
+
 // Table returns the named table, or nil.
 func (c *Config) Table(name string) *Table {
 	if i := slices.IndexFunc(c.Tables, func(t *Table) bool { return t.Name == name }); i >= 0 {
