@@ -4,7 +4,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"flag"
@@ -20,8 +19,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"streamer/internal/peers"
 )
 
@@ -33,6 +30,7 @@ var (
 	codec        = flag.String("codec", "none", "the producer's compression: none, snappy, lz4, zstd or gzip")
 	runs         = flag.Int("runs", 3, "runs of each side, of which the best counts")
 	minRatio     = flag.Float64("min-ratio", 0, "fail below this share of DuckDB's rate")
+	latency      = flag.Duration("store-latency", 0, "instead of DuckDB, compare a lake in MinIO with and without this delay on each request")
 	keep         = flag.String("keep", "", "work in this folder, and leave the input, config and lake there")
 )
 
@@ -82,9 +80,13 @@ func run(ctx context.Context) (err error) {
 	}
 	syscall.Sync() // or the first run pays for writing the input
 
+	env := []string{"KAFKA_BROKERS=" + brokers}
+	if *latency > 0 {
+		return compareLatency(binary, dir, env, args, records)
+	}
 	var ours, theirs result
 	for range *runs {
-		if err := errors.Join(ours.timeStreamer(binary, dir, brokers, args), theirs.timeDuckDB(dir, input)); err != nil {
+		if err := errors.Join(ours.timeStreamer(binary, dir, env, args), theirs.timeDuckDB(dir, input)); err != nil {
 			return err
 		}
 	}
@@ -102,44 +104,6 @@ func run(ctx context.Context) (err error) {
 	return nil
 }
 
-func writeInput(path string, w workload, records int) (size int64, err error) {
-	file, err := os.Create(path)
-	if err != nil {
-		return 0, err
-	}
-	out, next := bufio.NewWriterSize(file, 1<<20), w.generator()
-	for range records {
-		n, _ := out.Write(append(next(out.AvailableBuffer()), '\n')) // Flush reports errors
-		size += int64(n)
-	}
-	return size, errors.Join(out.Flush(), file.Close())
-}
-
-var codecs = map[string]kgo.CompressionCodec{
-	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(),
-}
-
-func produce(ctx context.Context, broker, input string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(*workloadName), kgo.ProducerBatchCompression(codecs[*codec]))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if err := peers.CreateTopic(ctx, client, *workloadName, int32(*partitions), nil); err != nil {
-		return err
-	}
-	file, err := os.Open(input)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	first, lines := kgo.AbortingFirstErrPromise(client), bufio.NewScanner(file)
-	for lines.Scan() {
-		client.Produce(ctx, kgo.StringRecord(lines.Text()), first.Promise())
-	}
-	return errors.Join(lines.Err(), first.Err())
-}
-
 // result is the fastest run's time, and the highest peak of memory.
 type result struct{ seconds, cpuSeconds, peakMiB float64 }
 
@@ -151,12 +115,12 @@ func (r *result) add(run result) {
 	r.peakMiB = peak
 }
 
-func (r *result) timeStreamer(binary, dir, brokers string, args []string) error {
+func (r *result) timeStreamer(binary, dir string, env, args []string) error {
 	if err := os.RemoveAll(filepath.Join(dir, "lake")); err != nil {
 		return err
 	}
 	command := exec.Command(binary, args...)
-	command.Dir, command.Env = dir, append(os.Environ(), "KAFKA_BROKERS="+brokers)
+	command.Dir, command.Env = dir, append(os.Environ(), env...)
 	started := time.Now()
 	if out, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("streamer: %w\n%s", err, out)

@@ -61,7 +61,7 @@ type Ledger interface {
 }
 
 func latest(ctx context.Context, ledger Ledger) (*journal.State, error) {
-	return ledger.Update(ctx, func(*journal.State) (*journal.Change, error) { return nil, nil }) //nolint:nilnil // no change
+	return ledger.Update(ctx, func(*journal.State) (*journal.Change, error) { return nil, nil })
 }
 
 // StopError is a fault that reading again cannot mend; a person must act.

@@ -275,7 +275,7 @@ func TestBadJQIsRefusedWithACaret(t *testing.T) {
 	const text = "lookups: {teams: {file: l.csv, match: id}}\ntables:\n  in: {columns: {a: int}}\n  out:\n    policies:\n      - source: in\n        query: |\n          .\n          | "
 	for query, want := range map[string]string{
 		`select(.total > )`:   "c.yaml:9: unexpected token \")\"; a value is missing before it, or it has no partner\n    | select(.total > )\n                      ^",
-		`{a: .lenght|lenght}`: "c.yaml:9: function not defined: lenght/0; did you mean length, or the field .lenght?\n    | {a: .lenght|lenght}\n                  ^",
+		`{a: .lemgth|lemgth}`: "c.yaml:9: function not defined: lemgth/0; did you mean length, or the field .lemgth?\n    | {a: .lemgth|lemgth}\n                  ^",
 		`select(.a == 'x')`:   "double quotes",
 		`if .a then 1`:        "each `if` needs",
 		`.user-id`:            `.["user-id"]`,

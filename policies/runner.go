@@ -283,7 +283,8 @@ func (r *Runner) inputFor(policy *reader, row value.Value) value.Value {
 		return row
 	}
 	ingestedAt := table.AppendDatetime(r.machine.Arena.Bytes(32)[:0], r.batch.Time.UnixMicro())
-	members := append(r.machine.Arena.Members(len(row.Members()) + 2)[:0], row.Members()...)
+	members := r.machine.Arena.Members(len(row.Members()) + 2)[:len(row.Members())]
+	copy(members, row.Members())
 	return value.Object(append(members,
 		value.Member{Key: table.IngestedAt, Value: value.String(value.View(ingestedAt))},
 		value.Member{Key: table.Batch, Value: value.String(r.batch.ID)}))

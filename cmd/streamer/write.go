@@ -110,7 +110,7 @@ func (c *cli) printIngested(name string, result app.Ingested) error {
 		return err
 	})
 	if result.Failures > 0 {
-		return errors.Join(err, fmt.Errorf("%s in _failures, and the rest is committed; the first is %s\nSee them all with `streamer failures --after %d`.",
+		return errors.Join(err, fmt.Errorf("%s in _failures, and the rest is committed; the first is %s\nSee them all with `streamer failures --after %d`",
 			english.Plural(int(result.Failures), "row is", "rows are"), result.FirstFailure, result.After))
 	}
 	return err

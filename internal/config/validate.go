@@ -71,14 +71,13 @@ func (v *validator) unique(what, name string, pos Pos, taken map[string]Pos) {
 	taken[strings.ToLower(name)] = pos
 }
 
-func (v *validator) tableExists(name string, pos Pos) bool {
-	if v.config.Table(name) != nil {
-		return true
-	}
+func (v *validator) tableExists(name string, pos Pos) {
+	exists := v.config.Table(name) != nil
 	if nearest := Nearest(name, v.config.TableNames()); nearest != "" {
-		return v.require(false, pos, "no table %q; did you mean %q?", name, nearest)
+		v.require(exists, pos, "no table %q; did you mean %q?", name, nearest)
+	} else {
+		v.require(exists, pos, "no table %q; name one that is under tables, or add `%s: {}` there", name, name)
 	}
-	return v.require(false, pos, "no table %q; name one that is under tables, or add `%s: {}` there", name, name)
 }
 
 func (v *validator) columns(t *Table) {

@@ -52,7 +52,8 @@ func NewSplitter(r io.Reader, format config.Format, limits config.Limits) *Split
 func (s *Splitter) Next() ([]Message, error) {
 	s.out = make([]Message, 0, len(s.out)+len(s.out)/8)
 	for {
-		for len(s.pending) > 0 && len(s.out) < maxMessagesAtOnce && s.cut() {
+		for more := true; more && len(s.pending) > 0 && len(s.out) < maxMessagesAtOnce; {
+			more = s.cut()
 		}
 		switch {
 		case len(s.out) > 0:

@@ -209,18 +209,17 @@ func (j *Journal) catchUp(ctx context.Context, window int, upTo int64) error {
 			}
 		}
 		for i, e := range entries {
-			cursor := start + int64(i)
-			if cursor > upTo {
+			cursor, missing := start+int64(i), errors.Is(errs[i], store.ErrNotFound)
+			switch {
+			case cursor > upTo, missing && cursor > seen:
 				return nil
-			} else if errors.Is(errs[i], store.ErrNotFound) {
-				if cursor < existed {
-					return errMissing(cursor)
-				} else if cursor > seen {
-					return nil
-				}
-				break // it may have been written between the two reads
-			} else if errs[i] != nil {
+			case missing && cursor < existed:
+				return errMissing(cursor)
+			case errs[i] != nil && !missing:
 				return errs[i]
+			}
+			if missing { // it may have been written between the two reads
+				break
 			}
 			if err := j.state.Check(&e.Change); err != nil {
 				return fmt.Errorf("%w: %s does not follow from the entries before it (%s); restore the journal from a backup", ErrUnreadable, EntryKey(cursor), err.Error())

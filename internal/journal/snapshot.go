@@ -51,8 +51,8 @@ const (
 	snapshotExtents = 5000
 )
 
-// Snapshot, if one is due, moves the recent extents into manifests and saves
-// the rest of state, which must come from Commit or Refresh.
+// Snapshot moves the recent extents into manifests and saves the rest of state, if it
+// is time to. state must come from Commit or Refresh.
 func (j *Journal) Snapshot(ctx context.Context, state *State) error {
 	if !j.snapshotting.TryLock() {
 		return nil

@@ -157,6 +157,9 @@ func checkWhole(s store.Store) error {
 
 func TestExactlyOnceUnderAnyFault(t *testing.T) {
 	plan := compile(t)
+	if testing.Short() {
+		*schedules /= 5
+	}
 	var total [faultKinds]int
 	for seed := *firstSeed; seed < *firstSeed+uint64(*schedules); seed++ {
 		faults, err := simulate(t, plan, seed, sabotage{})

@@ -168,7 +168,7 @@ const (
 
 // AppendDatetime appends the text that a datetime has inside jq. Its year must be 0 to 9999.
 func AppendDatetime(dst []byte, micros int64) []byte {
-	days := floorDiv(micros, microsPerDay)
+	days := dayOf(micros)
 	year, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
 	inDay := uint64(micros - days*microsPerDay)
 	seconds, fraction := uint(inDay/microsPerSecond), uint(inDay%microsPerSecond)

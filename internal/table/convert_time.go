@@ -64,7 +64,7 @@ func (k *Conversion) toMicros(v value.Value) (int64, error) {
 			return 0, err
 		}
 	}
-	return t.micros, checkDay(floorDiv(t.micros, microsPerDay))
+	return t.micros, checkDay(dayOf(t.micros))
 }
 
 func (k *Conversion) toDays(v value.Value) (int64, error) {
@@ -82,7 +82,7 @@ func (k *Conversion) toDays(v value.Value) (int64, error) {
 	if t.zoned && k.Zone != nil {
 		t.micros += offsetAt(t.micros, k.Zone)
 	}
-	days := floorDiv(t.micros, microsPerDay)
+	days := dayOf(t.micros)
 	return days, checkDay(days)
 }
 
@@ -113,7 +113,7 @@ func (k *Conversion) toClock(v value.Value) (clock, error) {
 	if n.negative && scaled.dropped != droppedNothing {
 		micros--
 	}
-	if !ok || checkDay(floorDiv(micros, microsPerDay)) != nil {
+	if !ok || checkDay(dayOf(micros)) != nil {
 		if k.Format == "" || k.Format == "unix_s" {
 			return clock{}, errYearOrUnit
 		}
@@ -174,9 +174,10 @@ func checkDay(day int64) error {
 	return nil
 }
 
-func floorDiv(a, b int64) int64 {
-	if a%b < 0 {
-		return a/b - 1
+// dayOf returns the days since 1970, rounding down.
+func dayOf(micros int64) int64 {
+	if micros%microsPerDay < 0 {
+		return micros/microsPerDay - 1
 	}
-	return a / b
+	return micros / microsPerDay
 }

@@ -109,7 +109,7 @@ func syntaxHint(text, token string) string {
 		return "; each `if` needs `then` and `end`"
 	case token == "":
 		return "; something is left open: a bracket, a quote, or a definition without its `;`"
-	case strings.Contains(")]}|,", token):
+	case strings.ContainsAny(token, ")]}|,") && len(token) == 1:
 		return "; a value is missing before it, or it has no partner"
 	default:
 		return "; an operator, a comma or a `|` may be missing before it"

@@ -94,6 +94,9 @@ func gojqOutputs(t testing.TB, code *gojq.Code, input string) (lines []string) {
 
 func TestSameAsGojq(t *testing.T) {
 	g := &generator{Rand: rand.New(rand.NewPCG(*seed, 0))}
+	if testing.Short() {
+		*programs /= 4
+	}
 	var compiled, values, failures, mismatches int
 	for n := range *programs {
 		text, inputs := g.expression(1+g.IntN(4)), 8

@@ -187,7 +187,7 @@ func (m *Machine) exceed(limit error) error {
 // stepCounter is a context only in name: gojq asks for Done before each instruction,
 // which makes a count of steps that does not depend on the machine's speed.
 type stepCounter struct {
-	context.Context
+	context.Context //nolint:containedctx // only to fill the interface
 	m *Machine
 }
 

@@ -149,7 +149,8 @@ func (m *Machine) concatenate(parts []value.Value, separator string) (value.Valu
 // merged returns an object of base's members with others set, leaving no earlier value of those keys in it.
 func (m *Machine) merged(base, others []value.Member) value.Value {
 	const fewEnoughToSearch = 32
-	members := append(m.Arena.Members(len(base) + len(others))[:0], base...)
+	members := m.Arena.Members(len(base) + len(others))[:len(base)]
+	copy(members, base)
 	if len(others) > fewEnoughToSearch {
 		return value.Object(m.Arena.Sorted(value.Object(append(members, others...))))
 	}
