@@ -188,7 +188,7 @@ func (m *Machine) exceed(limit error) error {
 // which makes a count of steps that does not depend on the machine's speed.
 type stepCounter struct {
 	context.Context //nolint:containedctx // only to fill the interface
-	m *Machine
+	m               *Machine
 }
 
 var closed = func() chan struct{} {
