@@ -82,7 +82,7 @@ func (b *batch) room(bounds config.Batching, messages []format.Message) (count i
 		messages = messages[:min(int64(len(messages)), max(int64(bounds.MaxRecords)-b.records.Load(), 1))]
 	}
 	for left := int64(bounds.MaxSize) - b.bytes.Load(); count < len(messages) && (count == 0 || bounds.MaxSize == 0 || size < left); count++ {
-		size += int64(len(messages[count].Value) + len(messages[count].Key))
+		size += int64(messages[count].Size())
 	}
 	return count, size
 }

@@ -67,7 +67,7 @@ func (b *batcher) Add(chunk consumer.Chunk) error {
 		if b.sealIfFull(); b.open == nil {
 			b.open = b.newBatch()
 		}
-		count, size := b.open.room(b.Input.Batching, chunk.Messages[:min(int64(len(chunk.Messages)), b.workers.fit.Load())])
+		count, size := b.open.room(b.Batching, chunk.Messages[:min(int64(len(chunk.Messages)), b.workers.fit.Load())])
 		if count == len(chunk.Messages) {
 			b.dispatch(chunk, size)
 			break
@@ -82,7 +82,7 @@ func (b *batcher) Add(chunk consumer.Chunk) error {
 
 func (b *batcher) sealIfFull() {
 	if b.open != nil {
-		if reason := b.open.fullBy(b.Input.Batching); reason != "" {
+		if reason := b.open.fullBy(b.Batching); reason != "" {
 			b.seal(reason)
 		}
 	}
@@ -90,7 +90,8 @@ func (b *batcher) sealIfFull() {
 
 func (b *batcher) newBatch() *batch {
 	created := newBatch(b.failed, b.Pipeline)
-	if age := time.Duration(b.Input.Batching.MaxAge); age > 0 {
+	created.Await = func(try func() error) error { return b.retry(b.reading, faultRegistry, try) }
+	if age := time.Duration(b.Batching.MaxAge); age > 0 {
 		created.timer = time.AfterFunc(age, func() { b.sealIfOpen(created, "age") })
 	}
 	return created
@@ -115,12 +116,18 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 	err := b.workers.start(b.failed, b.Pipeline, size, func(runner *policies.Runner) {
 		defer close(turn)
 		size, err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, func(tables []*table.Rows, counts journal.Counts) error {
-			<-previous
-			return open.append(tables, counts)
+			if <-previous; chunk.Counted != nil {
+				chunk.Counted(counts)
+			}
+			if err := open.append(tables, counts); err != nil {
+				return stagingError{err}
+			}
+			return nil
 		})
 		if b.workers.observe(len(chunk.Messages), size); err != nil {
-			b.fail(stagingError{err})
-		} else if reason := open.fullBy(b.Input.Batching); reason != "" {
+			b.fail(err)
+			<-previous // or the batch could be sealed under an earlier worker
+		} else if reason := open.fullBy(b.Batching); reason != "" {
 			go b.sealIfOpen(open, reason) // Add may hold the lock, waiting for this worker
 		}
 	})

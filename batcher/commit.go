@@ -26,10 +26,13 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 	<-previous.decided
 	change := &journal.Change{
 		Token: sealed.ID, Command: b.Command, Source: b.Input.Name, Add: extents, Counts: sealed.counts,
-		Marks: slices.DeleteFunc(sealed.marks, func(m journal.Mark) bool { return m.From == "" && m.To == "" }),
+		Marks: sealed.marks,
 	}
 	if len(extents) > 0 {
-		change.Policies = b.Plan.Policies(b.Input.Table)
+		change.Policies = b.Plan.Policies(b.Input.Table.Names()...)
+	}
+	for i := 0; i < len(extents) && b.Label != nil; i++ {
+		b.Label(&extents[i])
 	}
 	state := b.decide(sealed, change)
 	close(sealed.decided)
@@ -47,7 +50,7 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 
 // decide commits the change and returns the state after it, or drops the batch and returns nil.
 func (b *batcher) decide(sealed *batch, change *journal.Change) (state *journal.State) {
-	if b.failed.Err() != nil || len(change.Marks) == 0 && change.Counts.Messages == 0 {
+	if b.failed.Err() != nil || change.Counts.Messages == 0 && !slices.ContainsFunc(change.Marks, func(m journal.Mark) bool { return m.From != m.To }) {
 		sealed.staging.Discard(b.work)
 		return nil
 	}

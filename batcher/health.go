@@ -18,6 +18,7 @@ const (
 	faultStaging    Fault = "rows cannot be written to the lake"
 	faultCommitting Fault = "the journal cannot be read or written"
 	faultPublishing Fault = "committed rows cannot be published"
+	faultRegistry   Fault = "the schema registry cannot be reached"
 	faultForeign    Fault = "a Delta log cannot be extended"
 )
 

@@ -21,17 +21,20 @@ import (
 // Pipeline carries one source into a lake whose tables are defined.
 type Pipeline struct {
 	Source consumer.Source
-	// Input says what the source's records are, and when to cut a batch.
-	Input  *config.Source
-	Plan   *policies.Plan
-	Lake   *sink.Lake
-	Budget *sink.Budget
+	// Input is the plan's source that the messages are of.
+	Input    *config.Source
+	Batching config.Batching
+	Plan     *policies.Plan
+	Lake     *sink.Lake
+	Budget   *sink.Budget
 	// Memory is this pipeline's share of the process's.
 	Memory int64
 	// Command goes into each entry.
 	Command string
 	Log     *zap.Logger
 	Retrier
+	// Label, if set, may give each extent tags or another creation time.
+	Label func(*journal.Extent)
 	// Observe, if set, is called with each batch once it is committed, in order.
 	Observe func(*journal.Change)
 

@@ -2,9 +2,6 @@ package consumer
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"net/http"
 	"os"
 	"strings"
@@ -38,7 +35,7 @@ func Connection(source *config.Source, identity Identity) ([]kgo.Opt, error) {
 		options = append(options, kgo.RequestTimeoutOverhead(time.Minute)) // it throttles by answering late
 	}
 	if k.TLS.On() {
-		settings, err := tlsConfig(&k.TLS)
+		settings, err := k.TLS.Load()
 		if err != nil {
 			return nil, k.TLS.Errorf("tls: %v", err)
 		}
@@ -48,29 +45,6 @@ func Connection(source *config.Source, identity Identity) ([]kgo.Opt, error) {
 		options = append(options, kgo.SASL(mechanism(&k.SASL, identity)))
 	}
 	return options, nil
-}
-
-func tlsConfig(t *config.TLS) (*tls.Config, error) {
-	settings := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName, InsecureSkipVerify: t.InsecureSkipVerify} //nolint:gosec // only if the user asks
-	if t.CA != "" {
-		pem, err := os.ReadFile(t.CA)
-		if err != nil {
-			return nil, err
-		}
-		if settings.RootCAs = x509.NewCertPool(); !settings.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, errors.New(t.CA + " holds no PEM certificate; convert a Java or PKCS#12 store with keytool or openssl")
-		}
-	}
-	if t.Cert == "" {
-		return settings, nil
-	}
-	// Read for each connection, so that a renewed certificate is used.
-	settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		certificate, err := tls.LoadX509KeyPair(t.Cert, t.Key)
-		return &certificate, err
-	}
-	_, err := settings.GetClientCertificate(nil)
-	return settings, err
 }
 
 func mechanism(s *config.SASL, identity Identity) sasl.Mechanism {

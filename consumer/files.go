@@ -1,76 +1,77 @@
 package consumer
 
 import (
+	"bufio"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
-	"streamer/internal/config"
 	"streamer/internal/format"
 	"streamer/internal/journal"
 )
-
-// File is a file to ingest. The path "-" is standard input.
-type File struct {
-	Path   string
-	Format config.Format
-}
 
 // Files is a Source that reads files once, in order.
 //
 // The journal keeps each file's position until the last is done, so the same
 // command given again after a kill goes on where it stopped.
 type Files struct {
-	Table  string
-	Files  []File
-	Stdin  io.Reader
-	Limits config.Limits
-	Ledger Ledger
+	Table   string
+	Files   []File
+	Reading Reading
+	Ledger  Ledger
+	// Tags are recorded as ingested once all files are. Unless is one of them; if it already is, nothing is read.
+	Tags   []string
+	Unless string
+	// Watch, if set, returns a writer to copy a file's bytes to as they are read. size may be negative.
+	Watch func(name string, size int64) io.Writer
 
 	// Resumed counts the records that an earlier run had committed.
 	Resumed int64
-	// Finished says that every file is committed.
-	Finished bool
+	// Finished says that every file is committed, and Skipped that Unless was found.
+	Finished, Skipped bool
 
-	started, readPipe bool
-	// keys has the key that each file had when it was first opened.
-	keys map[fileUse]string
-}
-
-// fileUse tells apart the times that a command names one file.
-type fileUse struct {
-	path   string
-	repeat int
+	// keys has the key of each file that has been opened; it is empty for one that cannot be read again.
+	keys []string
 }
 
 // Committed implements Source.
 func (*Files) Committed(context.Context, *journal.State) {}
 
+// tagKey treats x and ingest-by:x, which is Azure Data Explorer's spelling, as one tag.
+func (f *Files) tagKey(tag string) string {
+	return "tag/" + f.Table + "/" + strings.TrimPrefix(tag, "ingest-by:")
+}
+
 // Read implements Source.
 func (f *Files) Read(ctx context.Context, to Receiver) error {
-	if f.readPipe {
-		return stopf("a pipe cannot be read a second time; see how many rows were committed with `streamer tables`, and send the rest")
-	}
 	state, err := latest(ctx, f.Ledger)
 	if err != nil {
 		return err
 	}
-	defer func() { f.started = true }()
-	var done []journal.Mark
-	times := map[string]int{}
-	for _, file := range f.Files {
-		times[file.Path]++
-		progress, err := f.readFile(ctx, file, times[file.Path], state, to)
-		if err != nil {
+	var conditions, done []journal.Mark
+	if f.Unless != "" {
+		if f.Skipped = state.Marks[f.tagKey(f.Unless)] != ""; f.Skipped {
+			f.Finished = true
+			return nil
+		}
+		conditions = append(conditions, journal.Mark{Key: f.tagKey(f.Unless)})
+	}
+	times := map[string]int{} // one command may name a file twice
+	for i, file := range f.Files {
+		times[file.Name]++
+		fed := &feed{to: to, origin: format.Origin{File: file.Name}, also: conditions}
+		if err := f.readFile(ctx, i, times[file.Name], state, fed); err != nil {
 			return cmp.Or(to.Flush(), err)
 		}
-		if progress.Key != "" {
-			done = append(done, journal.Mark{Key: progress.Key, From: progress.To})
+		done = append(done, fed.forget())
+	}
+	for _, tag := range f.Tags {
+		if mark := (journal.Mark{Key: f.tagKey(tag), To: "true"}); state.Marks[mark.Key] == "" && !slices.Contains(done, mark) {
+			done = append(done, mark)
 		}
 	}
 	err = cmp.Or(to.Add(Chunk{Also: done}), to.Flush())
@@ -78,83 +79,62 @@ func (f *Files) Read(ctx context.Context, to Receiver) error {
 	return err
 }
 
-// open returns a file's content, and the key of its position if it can be read again.
-func (f *Files) open(path string, repeat int) (content io.ReadCloser, key string, err error) {
-	if path == "-" {
-		return io.NopCloser(f.Stdin), "", nil
+func (f *Files) readFile(ctx context.Context, i, repeats int, state *journal.State, fed *feed) error {
+	file, again := f.Files[i], i < len(f.keys)
+	if again && f.keys[i] == "" {
+		return stopf("%s cannot be read a second time; see how many rows were committed with `streamer tables`, and send the rest", file.Name)
 	}
-	file, err := os.Open(path)
+	content, err := file.Open(ctx)
 	if err != nil {
-		return nil, "", err
-	}
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return file, "", nil
-	}
-	absolute, _ := filepath.Abs(path)
-	version := sha256.Sum256(fmt.Appendf(nil, "%s\x00%d\x00%d\x00%d", absolute, info.Size(), info.ModTime().UnixNano(), repeat))
-	return file, fmt.Sprintf("ingest/%s/%x", f.Table, version[:16]), nil
-}
-
-func (f *Files) readFile(ctx context.Context, file File, repeat int, state *journal.State, to Receiver) (progress journal.Mark, err error) {
-	content, key, err := f.open(file.Path, repeat)
-	if err != nil {
-		return progress, &StopError{err}
+		return err
 	}
 	defer content.Close()
-	if f.keys == nil {
-		f.keys = map[fileUse]string{}
+	once := content.Version == ""
+	key := f.progressKey(content, repeats)
+	fed.progress = journal.Mark{Key: key, To: state.Marks[key]}
+	if again && key != f.keys[i] {
+		committed, _ := offsetAt(state, f.keys[i])
+		return stopf("%s changed while it was being ingested; its first %d records are committed", file.Name, committed)
+	} else if !again {
+		f.keys, f.Resumed = append(f.keys, key), f.Resumed+fed.position()
+		if once {
+			f.keys[i] = ""
+		}
 	}
-	use := fileUse{file.Path, repeat}
-	if first, seen := f.keys[use]; seen && first != key {
-		committed, _ := offsetAt(state, first)
-		return progress, stopf("%s changed while it was being ingested; its first %d records are committed", file.Path, committed)
+	if f.Watch != nil {
+		f.watch(file.Name, content)
 	}
-	f.keys[use] = key
-	f.readPipe = f.readPipe || key == ""
-	origin := format.Origin{File: file.Path, Format: file.Format}
-	progress = journal.Mark{Key: key, To: state.Marks[key]}
-	skip, _ := offsetAt(state, key)
-	if !f.started {
-		f.Resumed += skip
+	err = fed.read(ctx, f.Reading, content)
+	if errors.As(err, new(damageError)) && fed.position() > 0 {
+		return stopf("%s, after %d records that are committed: %w", file.Name, fed.position(), err)
+	} else if errors.As(err, new(damageError)) {
+		return stopf("%s: %w", file.Name, err)
 	}
+	return err
+}
 
-	// A read from a pipe cannot be interrupted, so it is left behind instead.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	pieces, readErr := make(chan []format.Message, 1), error(nil)
-	go func() {
-		defer close(pieces)
-		for splitter := format.NewSplitter(content, file.Format, f.Limits); ctx.Err() == nil; {
-			var messages []format.Message
-			if messages, readErr = splitter.Next(); readErr != nil {
-				return
-			}
-			select {
-			case pieces <- messages:
-			case <-ctx.Done():
-			}
-		}
-	}()
-	for {
-		var messages []format.Message
-		select {
-		case messages = <-pieces:
-		case <-ctx.Done():
-		}
-		switch {
-		case ctx.Err() != nil:
-			return progress, context.Cause(ctx)
-		case messages == nil && errors.Is(readErr, io.EOF):
-			return progress, nil
-		case messages == nil:
-			return progress, stopf("reading %s: %w", file.Path, readErr)
-		}
-		if end := messages[len(messages)-1].Offset + 1; end > skip {
-			progress.From, progress.To = progress.To, position(end)
-			if err := to.Add(Chunk{Origin: origin, Messages: messages[max(skip-messages[0].Offset, 0):], Progress: progress}); err != nil {
-				return progress, err
-			}
-		}
+// progressKey is empty if a rerun could not tell that it has the same content.
+func (f *Files) progressKey(content *Content, repeats int) string {
+	version := content.Version
+	if version == "" && f.Unless != "" { // the tag says that it is the same, and its start is checked
+		const checked = 64 << 10
+		buffered := bufio.NewReaderSize(content.Reader, checked)
+		start, _ := buffered.Peek(checked) // reading meets any error again
+		content.Reader, version = buffered, digest(f.Unless, string(start))
+	}
+	if version == "" {
+		return ""
+	}
+	return "ingest/" + f.Table + "/" + digest(version, strconv.Itoa(repeats))
+}
+
+func (f *Files) watch(name string, content *Content) {
+	progress, at := f.Watch(name, content.Size), content.At
+	if content.Reader = io.TeeReader(content.Reader, progress); at != nil {
+		content.At = readerAtFunc(func(p []byte, offset int64) (int, error) {
+			n, err := at.ReadAt(p, offset)
+			_, _ = progress.Write(p[:n])
+			return n, err
+		})
 	}
 }

@@ -86,8 +86,10 @@ func (p *placement) change(command string) *journal.Change {
 }
 
 func (p *placement) adopt(topic, identity string) {
-	p.moves[p.topicKey(topic)] = identity + " " + p.Source.Table
+	p.moves[p.topicKey(topic)] = identity + " " + p.tables()
 }
+
+func (p *placement) tables() string { return strings.Join(p.Source.Table.Names(), ",") }
 
 // forget drops the positions in a topic that has been replaced, which may have had more partitions.
 func (p *placement) forget(topic string) {
@@ -196,10 +198,10 @@ func summarize(notes []string) string {
 func (p *placement) refuseSecondReader(topic string) error {
 	for key, mark := range p.state.Marks {
 		other, isTopic := strings.CutSuffix(strings.TrimPrefix(key, kafkaMarks), "/"+topic)
-		if isTopic && other != p.Source.Name && mark == p.identities[topic]+" "+p.Source.Table {
+		if isTopic && other != p.Source.Name && mark == p.identities[topic]+" "+p.tables() {
 			return stopf("topic %s already feeds table %s as source %s, so reading it again would repeat rows. "+
 				"To go on where that source is, run `streamer seek %s --like %s`; to read it all again, `streamer seek %s --to earliest`",
-				topic, p.Source.Table, other, p.Source.Name, other, p.Source.Name)
+				topic, p.tables(), other, p.Source.Name, other, p.Source.Name)
 		}
 	}
 	return nil

@@ -274,7 +274,7 @@ func (r *reading) advance(p partition, to int64, messages []format.Message) erro
 		r.drain.reached(p, to)
 	}
 	return r.to.Add(Chunk{
-		Origin:   format.Origin{Topic: p.topic, Partition: p.number, Format: r.Source.Format},
+		Origin:   format.Origin{Topic: p.topic, Partition: p.number},
 		Messages: messages,
 		Progress: journal.Mark{Key: r.positionKey(p), From: position(from), To: position(to)},
 		Also:     []journal.Mark{r.generation},

@@ -36,6 +36,8 @@ type Chunk struct {
 	Progress journal.Mark
 	// Also has further marks that commit with the messages.
 	Also []journal.Mark
+	// Counted, if set, is told what became of the messages, in one call or more, before they commit.
+	Counted func(journal.Counts)
 }
 
 // Split returns the first n messages and the others, each with its part of the progress.

@@ -26,6 +26,7 @@ var failureSchema = func() *table.Schema {
 
 // The stages at which a failure can happen.
 const (
+	stageRoute   = "route"
 	stageDecode  = "decode"
 	stageRecords = "records"
 	stageConvert = "convert"
@@ -84,7 +85,7 @@ func (p *Plan) keepsPayloads() bool { return p.config.Failures.Payload != "omit"
 
 func (r *Runner) fail(f failure) {
 	keep := r.plan.keepsPayloads()
-	target, policy := r.input.Table, ""
+	target, policy := f.inputTable, ""
 	if f.policy != nil {
 		target, policy = f.policy.target.Name, f.policy.Name
 		if policy == "" {
@@ -119,17 +120,27 @@ func (r *Runner) fail(f failure) {
 	appendMeta(columns[2:], r.origin.Meta(r.machine.Arena, &message, r.index))
 }
 
-// failMessage records a message that gave no records.
-func (r *Runner) failMessage(stage string, err error) {
-	r.fail(failure{stage: stage, err: err, payload: r.message.Value, format: r.origin.Format, inputTable: r.input.Table})
+// ofMessage returns a failure whose payload is the whole message.
+func (r *Runner) ofMessage(stage string, err error) failure {
+	f := failure{stage: stage, err: err, payload: r.origin.Payload(r.message), format: r.layout.Format}
+	if r.root != nil {
+		f.inputTable = r.root.Name
+	}
+	if !r.message.Record.IsNull() {
+		f.payload = payloadOf(r.message.Record)
+	}
+	return f
 }
+
+// failMessage records a message that gave no records.
+func (r *Runner) failMessage(stage string, err error) { r.fail(r.ofMessage(stage, err)) }
 
 // failRecord records a record that lands in no table.
 func (r *Runner) failRecord(stage string, err error, policy *policyPlan, record value.Value) {
-	f := failure{stage: stage, err: err, policy: policy, payload: r.message.Value, format: r.origin.Format, inputTable: r.input.Table}
-	switch {
+	f := r.ofMessage(stage, err)
+	switch f.policy = policy; {
 	case r.alone:
-	case r.origin.Format == config.Text && r.records == nil:
+	case r.layout.Format == config.Text && r.records == nil && record.Kind() == value.KindString:
 		f.payload = []byte(record.Str())
 	default:
 		f.payload, f.format = payloadOf(record), config.JSON

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,13 +63,8 @@ func loadLookup(c *config.Lookup, limits config.Limits) (*lookup, error) {
 	}
 	defer file.Close()
 	l := &lookup{Lookup: c, matches: map[string][]value.Value{}}
-	switch strings.ToLower(filepath.Ext(c.File)) {
-	case ".csv", ".tsv":
-		err = l.readCSV(file)
-	case ".json", ".jsonl", ".ndjson":
-		err = l.readJSON(file, limits)
-	default:
-		err = errors.New("name the file .csv, .tsv, .json, .jsonl or .ndjson, to say what it holds")
+	if err = l.read(file, limits); errors.As(err, new(*format.HeaderError)) {
+		err = l.errorf(1, "no header row has the match column %q; add a header, or correct match", l.Match)
 	}
 	if _, placed := errors.AsType[*config.Error](err); err != nil && !placed {
 		err = c.At("file").Errorf("lookup %s: %v", c.Name, err)
@@ -82,43 +76,61 @@ func (l *lookup) errorf(line int, message string, args ...any) error {
 	return config.Pos{File: l.File, Line: line}.Errorf("lookup %s: %s", l.Name, fmt.Sprintf(message, args...))
 }
 
-func (l *lookup) add(key string, members []value.Member) {
-	if found := l.matches[key]; len(found) == 0 {
-		l.matches[key] = append(l.arena.Values(1)[:0], value.Object(members))
-	} else if len(found) < int(l.MaxMatches) {
-		l.matches[key] = append(found, value.Object(members))
+func (l *lookup) read(content io.Reader, limits config.Limits) error {
+	codec, err := format.NewCodec(config.Reading{Encoding: l.Encoding}, limits)
+	if err != nil {
+		return err
 	}
-}
-
-func (l *lookup) readJSON(r io.Reader, limits config.Limits) error {
-	splitter, scanner := format.NewSplitter(r, config.JSON, limits), value.Scanner{Arena: &l.arena, MaxDepth: int(limits.MaxDepth)}
-	for {
-		messages, err := splitter.Next()
+	columns := &format.Columns{Known: append([]string{l.Match}, l.Fields...)}
+	file, decoder := codec.Open(content, format.FileOptions{Name: l.File, Columns: columns}), codec.NewDecoder()
+	defer file.Close()
+	for seen := map[string]bool{}; ; {
+		layout, messages, err := file.Next()
 		if errors.Is(err, io.EOF) {
+			if i := slices.IndexFunc(l.Fields, func(field string) bool { return !seen[field] }); i >= 0 && len(l.matches) > 0 {
+				return l.At("fields").Errorf("lookup %s: no record has the field %q", l.Name, l.Fields[i])
+			}
 			return nil
 		} else if err != nil {
 			return err
 		}
-		for _, m := range messages {
-			record, err := scanner.Parse(value.View(m.Value))
-			if m.Refused != nil {
-				err = m.Refused
+		_, isCSV := config.Separators[layout.Format]
+		for i := range messages {
+			records, err := decoder.Decode(&messages[i], layout, columns, false)
+			for n := 0; err == nil && n < len(records); n++ {
+				err = l.add(records[n], isCSV, seen)
 			}
 			if err != nil {
-				return l.errorf(int(m.Line), "%v", err)
-			}
-			matched, has := record.Lookup(l.Match)
-			key, ok := keyText(matched, nil)
-			if !has || !ok && !matched.IsNull() {
-				return l.errorf(int(m.Line), "each record must be an object whose %q is text or a number", l.Match)
-			}
-			members := record.Members()
-			if len(l.Fields) > 0 {
-				members = slices.DeleteFunc(members, func(m value.Member) bool { return m.Key != l.Match && !slices.Contains(l.Fields, m.Key) })
-			}
-			if ok {
-				l.add(key, members)
+				return l.errorf(int(messages[i].Line), "%v", err)
 			}
 		}
 	}
+}
+
+// add keeps a copy of a record, and notes which of the config's fields it has.
+func (l *lookup) add(record value.Value, trim bool, seen map[string]bool) error {
+	members := slices.DeleteFunc(record.Members(), func(m value.Member) bool {
+		return len(l.Fields) > 0 && m.Key != l.Match && !slices.Contains(l.Fields, m.Key)
+	})
+	for i, m := range members {
+		if trim {
+			members[i].Value = value.String(strings.TrimSpace(m.Value.Str()))
+		}
+		if len(seen) <= len(l.Fields) && len(l.Fields) > 0 {
+			seen[strings.Clone(m.Key)] = true
+		}
+	}
+	kept := l.arena.Copy(value.Object(members))
+	matched, has := kept.Lookup(l.Match)
+	key, ok := keyText(matched, nil)
+	switch found := l.matches[key]; {
+	case !has || !ok && !matched.IsNull():
+		return fmt.Errorf("each record must be an object whose %q is text or a number", l.Match)
+	case !ok:
+	case len(found) == 0:
+		l.matches[key] = append(l.arena.Values(1)[:0], kept)
+	case len(found) < int(l.MaxMatches):
+		l.matches[key] = append(found, kept)
+	}
+	return nil
 }

@@ -25,7 +25,7 @@ type Plan struct {
 	library jq.Library
 	tables  map[string]*tablePlan
 	lookups map[string]*lookup
-	records map[string]*jq.Expr // by source
+	inputs  map[*config.Source]*input
 }
 
 type tablePlan struct {
@@ -47,7 +47,7 @@ var rawFields = slices.Concat([]table.Field{{Name: table.RecordColumn, Type: tab
 
 // Compile checks the config's jq and loads its lookups. Its errors are of type *config.Error, possibly joined.
 func Compile(c *config.Config) (*Plan, error) {
-	p := &Plan{config: c, library: jq.Builtins(), tables: map[string]*tablePlan{}, lookups: map[string]*lookup{}, records: map[string]*jq.Expr{}}
+	p := &Plan{config: c, library: jq.Builtins(), tables: map[string]*tablePlan{}, lookups: map[string]*lookup{}, inputs: map[*config.Source]*input{}}
 	var errs []error
 	for _, l := range c.Lookups {
 		loaded, err := loadLookup(l, c.Limits)
@@ -69,7 +69,8 @@ func Compile(c *config.Config) (*Plan, error) {
 		return expr
 	}
 	for _, s := range c.Sources {
-		p.records[s.Name] = parse(s.Records, true)
+		in, err := p.newInput(s, parse)
+		p.inputs[s], errs = in, append(errs, err)
 	}
 	for _, t := range c.Tables {
 		planned := &tablePlan{Table: t, schema: &table.Schema{Name: t.Name, PartitionBy: t.PartitionBy, Raw: t.Raw()}}
@@ -92,6 +93,9 @@ func Compile(c *config.Config) (*Plan, error) {
 	}
 	return p, errors.Join(errs...)
 }
+
+// Config returns the config that the plan was made from.
+func (p *Plan) Config() *config.Config { return p.config }
 
 // Parse checks jq that may call the config's functions and lookups.
 func (p *Plan) Parse(q config.JQ, withMeta bool) (*jq.Expr, error) {
@@ -167,9 +171,13 @@ func (p *Plan) Schemas() (schemas []*table.Schema) {
 	return append(schemas, failureSchema.Stored())
 }
 
-// reach lists a table and those that its rows can reach, each once.
-func (p *Plan) reach(name string) []*tablePlan {
-	reached := []*tablePlan{p.tables[name]}
+// reach lists some tables and those that their rows can reach, each once.
+func (p *Plan) reach(names ...string) (reached []*tablePlan) {
+	for _, name := range names {
+		if !slices.Contains(reached, p.tables[name]) {
+			reached = append(reached, p.tables[name])
+		}
+	}
 	for i := 0; i < len(reached); i++ {
 		for _, policy := range reached[i].readers {
 			if !slices.Contains(reached, policy.target) {
@@ -180,14 +188,38 @@ func (p *Plan) reach(name string) []*tablePlan {
 	return reached
 }
 
-// Policies returns the policies that records sent to a table can pass through.
-func (p *Plan) Policies(name string) (policies []journal.Policy) {
-	for _, t := range p.reach(name) {
+// Policies returns the policies that records sent to some tables can pass through.
+func (p *Plan) Policies(names ...string) (policies []journal.Policy) {
+	for _, t := range p.reach(names...) {
 		for _, policy := range t.readers {
 			policies = append(policies, journal.Policy{Table: policy.target.Name, Source: t.Name, Name: policy.Name})
 		}
 	}
 	return policies
+}
+
+// Inheritors returns the tables whose extents take the tags and creation time of an ingest into the named one.
+func (p *Plan) Inheritors(name string) (map[string]bool, error) {
+	inherits := map[string]bool{name: true}
+	for changed := true; changed; {
+		changed = false
+		for _, t := range p.reach(name) {
+			for _, policy := range t.readers {
+				if inherits[t.Name] && policy.Propagate && !inherits[policy.target.Name] {
+					inherits[policy.target.Name], changed = true, true
+				}
+			}
+		}
+	}
+	for _, t := range p.reach(name) {
+		for _, policy := range t.readers {
+			if inherits[policy.target.Name] && (!inherits[t.Name] || !policy.Propagate) {
+				return nil, policy.Errorf("this policy's rows would share extents of %s with rows that take the ingest's tags; "+
+					"set propagate: true on every policy that leads there, or on none", policy.target.Name)
+			}
+		}
+	}
+	return inherits, nil
 }
 
 // Slow returns the parts of a table's jq that always run in gojq.

@@ -30,6 +30,9 @@ func compile(t *testing.T, text string, files ...string) (*Plan, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if len(c.Sources) == 0 {
+		c.Sources = []*config.Source{{Name: "test", Table: config.Choice{Name: "in"}}}
+	}
 	return Compile(c)
 }
 
@@ -55,10 +58,7 @@ const tombstone = "(tombstone)"
 
 // run sends messages to the first source, or else to the table named in.
 func run(plan *Plan, messages ...string) (r result) {
-	input := &config.Source{Name: "test", Table: "in", Format: config.JSON}
-	if len(plan.config.Sources) > 0 {
-		input = plan.config.Sources[0]
-	}
+	input := plan.config.Sources[0]
 	all := make([]format.Message, len(messages))
 	for i, text := range messages {
 		if all[i] = (format.Message{Offset: int64(i), Key: []byte("k"), Time: time.UnixMilli(1000)}); text != tombstone {
@@ -66,7 +66,7 @@ func run(plan *Plan, messages ...string) (r result) {
 		}
 	}
 	scanner := value.Scanner{Arena: new(value.Arena)}
-	_, _ = plan.NewRunner(input).Run(testBatch, format.Origin{Topic: "t", Partition: 2, Format: input.Format}, all, func(tables []*table.Rows, counts journal.Counts) error {
+	_, _ = plan.NewRunner(input).Run(testBatch, format.Origin{Topic: "t", Partition: 2}, all, func(tables []*table.Rows, counts journal.Counts) error {
 		r.counts.Add(counts)
 		for _, rows := range tables {
 			for i := range rows.Len() {
@@ -261,7 +261,7 @@ tables: {in: {columns: {found: {type: dynamic, from: '[lookup("l"; .)]'}}}}`
 	run(mustCompile(t, fmt.Sprintf(text, "l.csv", ", max_matches: 2, fields: [team]"), "l.csv", "id,Team,x\n7,a,\n7,b,\n7,c,\n"), `7`, `8`).want(t,
 		`in {"found":[[{"id":"7","team":"a"},{"id":"7","team":"b"}]]}`, `in {"found":[[]]}`)
 	for content, want := range map[string]string{
-		"id,team\n7,a,b\n":  "l.csv:2: lookup l: the row has 3 fields and the header has 2",
+		"id,team\n7,a,b\n":  "l.csv:2: lookup l: the row has 3 fields and the first has 2",
 		"id,team\n7,\xe9\n": "l.csv:2: lookup l: the text is not UTF-8",
 		"key,team\n7,a\n":   `no header row has the match column "id"`,
 	} {
@@ -310,7 +310,7 @@ func TestShopAllocatesNothingPerRecord(t *testing.T) {
 		}
 		return nil
 	}
-	perChunk := testing.AllocsPerRun(3, func() { _, _ = runner.Run(testBatch, format.Origin{Format: config.JSON}, messages, output) })
+	perChunk := testing.AllocsPerRun(3, func() { _, _ = runner.Run(testBatch, format.Origin{}, messages, output) })
 	if perChunk > 50 || fmt.Sprint(rows) != fmt.Sprint(events.Rows) {
 		t.Errorf("%v allocations for %d records; rows %v, want %v", perChunk, len(messages), rows, events.Rows)
 	}

@@ -17,6 +17,8 @@ import (
 type Batch struct {
 	ID   string
 	Time time.Time
+	// Await calls try until it returns nil, or gives up. It waits out a registry's outage.
+	Await func(try func() error) error
 }
 
 // Output takes rows and counts from a Runner. It must not keep the rows.
@@ -25,12 +27,16 @@ type Output func(tables []*table.Rows, counts journal.Counts) error
 // Runner runs a Plan on one source's messages. It belongs to one goroutine at a time.
 type Runner struct {
 	plan    *Plan
-	input   *config.Source
-	decoder *format.Decoder
+	input   *input
 	machine *jq.Machine
-	records *jq.Program
 
-	targets  []*target // the first is the input's table
+	decoder, keyDecoder *format.Decoder
+	// Each of these may be nil.
+	records, chooseTable, chooseFormat *jq.Program
+
+	targets []*target
+	// roots has the tables that the source feeds.
+	roots    map[string]*target
 	failures *table.Rows
 	stored   []*table.Rows
 	counts   journal.Counts
@@ -42,6 +48,10 @@ type Runner struct {
 	batch   Batch
 	origin  format.Origin
 	message *format.Message
+	layout  format.Layout
+	root    *target // nil while the message has no table
+	key     value.Value
+	hasKey  bool // key is the message's, decoded
 	index   int
 	alone   bool // the record is the whole message
 	meta    value.Value
@@ -81,28 +91,38 @@ var batchFieldName = regexp.MustCompile(`\b(` + table.IngestedAt + `|` + table.B
 
 var errTooManyOutputs = errors.New("the expression gave more outputs for one input than limits.max_outputs")
 
-// NewRunner returns a Runner for a source, which need not be one of the config's.
-func (p *Plan) NewRunner(input *config.Source) *Runner {
+// NewRunner returns a Runner for one of the config's sources.
+func (p *Plan) NewRunner(source *config.Source) *Runner {
+	in := p.inputs[source]
 	r := &Runner{
-		plan: p, input: input, decoder: format.NewDecoder(p.config.Limits),
-		machine: p.NewMachine(), failures: table.NewRows(failureSchema),
+		plan: p, input: in, decoder: in.codec.NewDecoder(), keyDecoder: in.keyCodec.NewDecoder(),
+		machine: p.NewMachine(), failures: table.NewRows(failureSchema), roots: map[string]*target{},
 	}
 	r.machine.Meta = func() value.Value {
 		if r.meta.IsNull() {
-			r.meta = r.origin.Meta(r.machine.Arena, r.message, r.index)
+			if r.meta = r.origin.Meta(r.machine.Arena, r.message, r.index); r.hasKey {
+				r.meta.Members()[format.MetaKey].Value = r.key
+			}
 		}
 		return r.meta
 	}
-	if input.Records.Text != "" {
-		r.records = r.machine.Compile(p.records[input.Name])
+	compile := func(e *jq.Expr) *jq.Program {
+		if e == nil {
+			return nil
+		}
+		return r.machine.Compile(e)
 	}
+	r.records, r.chooseTable, r.chooseFormat = compile(in.records), compile(in.table), compile(in.format)
 	targets := map[*tablePlan]*target{}
-	for _, t := range p.reach(input.Table) {
+	for _, t := range p.reach(source.Table.Names()...) {
 		targets[t] = newTarget(t, r.machine)
 		targets[t].shapes.nameless = !p.keepsPayloads()
 		if r.targets = append(r.targets, targets[t]); t.Stored() {
 			r.stored = append(r.stored, targets[t].rows)
 		}
+	}
+	for _, name := range source.Table.Names() {
+		r.roots[name] = targets[p.tables[name]]
 	}
 	r.stored = append(r.stored, r.failures)
 	for _, t := range r.targets {
@@ -135,10 +155,11 @@ func (r *Runner) newReader(policy *policyPlan, into *target) *reader {
 const OutputAbove = 4 << 20
 
 // Run turns messages into rows and gives them to output, in one call or more. It returns
-// how much of OutputAbove they took in all. Bad data becomes rows of _failures; the only errors are output's.
+// how much of OutputAbove they took in all. Bad data becomes rows of _failures; the only errors are output's and Await's.
 func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Message, output Output) (size int, err error) {
 	r.flushed = 0
-	r.batch, r.origin, r.output, r.machine.Now = batch, origin, output, batch.Time
+	r.batch, r.output, r.machine.Now = batch, output, batch.Time
+	r.startChunk(origin)
 	defer r.release()
 	for i := range messages {
 		r.message = &messages[i]
@@ -152,6 +173,7 @@ func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Messag
 
 func (r *Runner) release() {
 	r.decoder.Release()
+	r.keyDecoder.Release()
 	r.machine.Arena.Release()
 	r.added, r.message, r.output = nil, nil, nil
 }
@@ -181,24 +203,30 @@ func (r *Runner) begin(index int) {
 	r.index, r.meta, r.added = index, value.Null, r.added[:0]
 }
 
-var tombstoneRecords = []value.Value{value.Null}
-
 func (r *Runner) runMessage() error {
-	r.counts.Messages++
-	r.begin(0)
-	records, stage, err := tombstoneRecords, stageDecode, error(nil)
-	if r.message.Value != nil || r.message.Refused != nil {
-		records, err = r.decoder.Decode(r.message, r.origin.Format, r.records == nil && r.origin.File == "")
-	} else if r.counts.Tombstones++; r.input.Tombstones != "keep" {
-		return nil
+	if r.counts.Messages++; r.message.IsTombstone() {
+		if r.counts.Tombstones++; r.input.Tombstones != "keep" {
+			return nil
+		}
 	}
-	if err == nil && r.records != nil && r.message.Value != nil {
-		records, err = r.unwrap(records)
-		stage = stageRecords
+	r.begin(0)
+	records, stage, err := r.decode()
+	if isOutage(err) {
+		outage := r.batch.Await(func() error {
+			if _, _, err := r.decode(); isOutage(err) {
+				return err
+			}
+			return nil
+		})
+		if outage != nil {
+			return outage
+		}
+		r.counts.Messages--
+		return r.runMessage()
 	}
 	if err != nil {
 		r.failMessage(stage, err)
-		return nil
+		return r.flushIfFull(len(r.message.Value))
 	}
 	if len(records) == 0 {
 		r.counts.Empty++
@@ -210,37 +238,28 @@ func (r *Runner) runMessage() error {
 		r.machine.Arena.Tainted = tainted
 		r.runRecord(record)
 		r.counts.Records++
-		if r.pending += r.machine.Arena.Used; r.pending > OutputAbove {
-			if err := r.flush(); err != nil {
-				return err
-			}
+		if err := r.flushIfFull(r.machine.Arena.Used); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// unwrap runs the source's records expression.
-func (r *Runner) unwrap(values []value.Value) (records []value.Value, err error) {
-	arena := r.machine.Arena
-	// The records outlive the arena's resets, so they keep the memory that they were built in.
-	defer func() { *arena = value.Arena{Tainted: arena.Tainted} }()
-	for _, v := range values {
-		err := r.records.Run(v, func(record value.Value) error {
-			if records = append(records, record); len(records) > int(r.plan.config.Limits.MaxOutputs) {
-				return errTooManyOutputs
-			}
-			return r.machine.CheckWritable(record)
-		})
-		if err != nil {
-			return nil, err
-		}
+func isOutage(err error) bool {
+	_, is := errors.AsType[*format.OutageError](err)
+	return is
+}
+
+func (r *Runner) flushIfFull(added int) error {
+	if r.pending += added; r.pending > OutputAbove {
+		return r.flush()
 	}
-	return records, nil
+	return nil
 }
 
 func (r *Runner) runRecord(record value.Value) {
 	arena := r.machine.Arena
-	if fault := r.addRow(r.targets[0], record); fault != nil {
+	if fault := r.addRow(r.root, record); fault != nil {
 		r.failRecord(stageConvert, fault, nil, record)
 		return
 	}
@@ -294,7 +313,7 @@ func (r *Runner) addRow(t *target, v value.Value) *misfit {
 	const addedRowBytes = 64
 	added := addedRow{readers: t.readers, row: v}
 	// A record that is only passed on need not be written out; a policy's output must, to be checked.
-	if !t.schema.Raw || t.Stored() || t != r.targets[0] {
+	if !t.schema.Raw || t.Stored() || len(r.added) > 0 {
 		added.rows, added.index = t.rows, t.rows.Len()
 		if fault := t.add(v); fault != nil {
 			return fault

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"streamer/internal/format"
 	"streamer/internal/table"
 	"streamer/internal/value"
 	"streamer/policies/jq"
@@ -18,6 +19,7 @@ type target struct {
 	columns []targetColumn
 	readers []*reader
 
+	columnsForCSV *format.Columns
 	// rest is the position of the rest column, or -1.
 	rest int
 	// byKey says that a record must be an object to have anything for a column.
@@ -43,11 +45,11 @@ type targetColumn struct {
 }
 
 func newTarget(t *tablePlan, m *jq.Machine) *target {
-	out := &target{tablePlan: t, machine: m, rows: table.NewRows(t.schema), rest: -1, byKey: true, takesNothing: true}
+	out := &target{tablePlan: t, machine: m, rows: table.NewRows(t.schema), columnsForCSV: t.fields(), rest: -1, byKey: true, takesNothing: true}
 	out.shapes, out.inputs, out.scanner = newShapes(t), make([]value.Value, len(t.Columns)), value.Scanner{Arena: m.Arena}
 	for i, c := range t.Columns {
 		column := targetColumn{
-			conversion: table.Conversion{Round: c.Round, Format: c.Format, Zone: c.Timezone.Location, MaxBytes: m.Limits.ValueBytes},
+			conversion: table.Conversion{Round: c.Round, Format: c.Format, Zone: c.Timezone.Location, DecimalMark: c.DecimalMark, MaxBytes: m.Limits.ValueBytes},
 			required:   c.Required,
 			partition:  slices.Contains(t.PartitionBy, c.Name),
 		}
@@ -113,8 +115,8 @@ func (t *target) appendRaw(v value.Value) *misfit {
 func appendMeta(columns []table.Column, meta value.Value) {
 	var conversion table.Conversion
 	for i, member := range meta.Members() {
-		if err := conversion.Append(&columns[i], member.Value); err != nil {
-			panic("BUG: $meta does not fit its columns: " + err.Error())
+		if conversion.Append(&columns[i], member.Value) != nil { // only a decoded key can hold what JSON cannot
+			columns[i].AppendBytes(member.Value.String())
 		}
 	}
 }

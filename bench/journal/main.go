@@ -72,7 +72,7 @@ func fill() error {
 	disk := store.NewDisk(unsynced{store.Folder(c.Lake)})
 	c.Lake = "unsynced://"
 	a := app.App{Config: c, Log: zap.NewNop(), OpenBucket: func(context.Context, string) (store.Store, error) { return disk, nil }}
-	_, err = a.Ingest(context.Background(), app.Ingest{Table: "events", Paths: []string{"-"}, Stdin: strings.NewReader(records(*entries))})
+	_, err = a.Ingest(context.Background(), app.Ingest{Source: config.Source{Table: config.Choice{Name: "events"}}, Files: []string{"-"}, Stdin: strings.NewReader(records(*entries))})
 	return err
 }
 

@@ -107,7 +107,7 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.profile, "cpu-profile", "", "write a profile for `go tool pprof` to this `FILE`")
 	flags.Lookup("cpu-profile").Hidden = true
 	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand(), c.checkCommand(),
-		c.queryCommand(), c.tablesCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
+		c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
 	return root
 }
 

@@ -165,12 +165,41 @@ func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Val
 	for _, key := range unknownNames {
 		unknownKeys = append(unknownKeys, value.Member{Key: key, Value: value.Int(unknown[key])})
 	}
-	var partitionBy []value.Value
-	for _, name := range t.Schema.PartitionBy {
-		partitionBy = append(partitionBy, value.String(name))
-	}
 	return output.Row("table", t.Schema.Name, "rows", t.Rows, "extents", t.Extents, "bytes", t.Bytes, "cursor", t.Cursor,
-		"columns", value.Object(columns), "partition_by", value.Array(partitionBy), "unknown_keys", value.Object(unknownKeys))
+		"columns", value.Object(columns), "partition_by", t.Schema.PartitionBy, "unknown_keys", value.Object(unknownKeys))
+}
+
+func (c *cli) extentsCommand() *cobra.Command {
+	var tag string
+	command := &cobra.Command{
+		Use:   "extents TABLE",
+		Short: "List a table's files, with their rows, creation times and tags",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			_, lake, err := c.openLake(command.Context())
+			if err != nil {
+				return err
+			}
+			t, err := query.Find(lake.Journal.State(), args[0])
+			if err != nil {
+				return err
+			}
+			return c.print(func(p output.Printer) error {
+				for e, err := range t.Each(command.Context(), lake.Store, t.All()) {
+					if err == nil && (tag == "" || slices.Contains(e.Tags, tag)) {
+						err = p.Print(output.Row("cursor", e.Cursor, "rows", e.Rows, "bytes", e.Bytes,
+							"created", string(table.AppendDatetime(nil, e.Created.UnixMicro())), "tags", e.Tags, "file", sink.PublishedKey(t.Schema, e)))
+					}
+					if err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		},
+	}
+	command.Flags().StringVar(&tag, "tag", "", "list only those with this `TAG`")
+	return command
 }
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -193,7 +222,7 @@ func (c *cli) checkCommand() *cobra.Command {
 				for _, t := range a.Config.Tables {
 					var inputs []string
 					for _, source := range a.Config.Sources {
-						if source.Table == t.Name {
+						if slices.Contains(source.Table.Names(), t.Name) {
 							inputs = append(inputs, "source "+source.Name)
 						}
 					}

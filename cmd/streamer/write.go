@@ -3,15 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
@@ -20,7 +17,6 @@ import (
 	"streamer/internal/config"
 	"streamer/internal/demo"
 	"streamer/internal/output"
-	"streamer/internal/table"
 )
 
 func (c *cli) demoCommand() *cobra.Command {
@@ -61,59 +57,6 @@ func (c *cli) runCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&options.Drain, "drain", false, "read up to the sources' present ends, commit, and exit")
 	return command
-}
-
-func (c *cli) ingestCommand() *cobra.Command {
-	var format string
-	command := &cobra.Command{
-		Use:   "ingest TABLE FILE...",
-		Short: "Send files through the policies",
-		Long: "Sends JSON or text files to a table and through its policies; - is standard input. Exits 1 if any record failed.\n" +
-			"After an interruption, the same command goes on where it stopped. A finished file is appended again.",
-		Example: "  streamer ingest events monday.jsonl tuesday.json\n  gunzip -c access.log.gz | streamer ingest lines - --format text",
-		Args:    cobra.MinimumNArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
-			if formats := []string{string(config.JSON), string(config.Text)}; format != "" && !slices.Contains(formats, format) {
-				return config.Errorf("unknown format %q; %s", format, config.Suggest(format, formats))
-			}
-			a, err := c.load(c.configPath, zap.WarnLevel)
-			if err != nil {
-				return err
-			}
-			result, err := a.Ingest(command.Context(), app.Ingest{Table: args[0], Paths: args[1:], Format: config.Format(format), Stdin: c.stdin})
-			if err != nil && result.Rows == nil {
-				return err
-			}
-			return errors.Join(err, c.printIngested(args[0], result))
-		},
-	}
-	command.Flags().StringVar(&format, "format", "", "json or text (default text for .txt and .log, else json)")
-	return command
-}
-
-func (c *cli) printIngested(name string, result app.Ingested) error {
-	if result.Resumed > 0 {
-		fmt.Fprintf(c.stderr, "Went on after the %d records that an interrupted run had committed.\n", result.Resumed)
-	} else if result.Messages == 0 {
-		fmt.Fprintln(c.stderr, "The input holds no records.")
-	}
-	for _, t := range slices.Sorted(maps.Keys(result.UnknownKeys)) {
-		fmt.Fprintf(c.stderr, "No column of %s took these keys: %s\n", t, output.Printable(strings.Join(slices.Sorted(maps.Keys(result.UnknownKeys[t])), ", ")))
-	}
-	names := slices.Sorted(maps.Keys(result.Rows))
-	rank := map[string]int{name: -1, table.Failures: 1}
-	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })
-	err := c.print(func(p output.Printer) (err error) {
-		for _, t := range names {
-			err = errors.Join(err, p.Print(output.Row("table", t, "rows", result.Rows[t])))
-		}
-		return err
-	})
-	if result.Failures > 0 {
-		return errors.Join(err, fmt.Errorf("%s in _failures, and the rest is committed; the first is %s\nSee them all with `streamer failures --after %d`",
-			english.Plural(int(result.Failures), "row is", "rows are"), result.FirstFailure, result.After))
-	}
-	return err
 }
 
 func (c *cli) seekCommand() *cobra.Command {

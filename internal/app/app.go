@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"strings"
 	"syscall"
 	"time"
 
@@ -33,7 +32,7 @@ type App struct {
 const commandPatience = 30 * time.Second
 
 // InBucket reports whether the lake is in an object store.
-func (a *App) InBucket() bool { return strings.Contains(a.Config.Lake, "://") }
+func (a *App) InBucket() bool { return config.IsURL(a.Config.Lake) }
 
 // OpenLake reads the lake's state, and writes nothing.
 func (a *App) OpenLake(ctx context.Context) (*sink.Lake, error) {
@@ -85,9 +84,12 @@ func (a *App) explainLake(err error) error {
 // Check makes every check of the config that needs no connection.
 func (a *App) Check(ctx context.Context) (*policies.Plan, error) {
 	plan, err := policies.Compile(a.Config)
-	for _, source := range a.Config.Sources {
-		_, connectionErr := consumer.Connection(source, a.Identity)
-		err = errors.Join(err, connectionErr)
+	for i := 0; i < len(a.Config.Sources) && err == nil; i++ {
+		if source := a.Config.Sources[i]; source.Kafka != nil {
+			_, err = consumer.Connection(source, a.Identity)
+		} else if source.Files != nil {
+			_, err = a.watcher(ctx, source, plan)
+		}
 	}
 	if err != nil {
 		return nil, err

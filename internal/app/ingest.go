@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
+	"time"
 
 	"streamer/batcher"
 	"streamer/consumer"
@@ -22,11 +20,18 @@ import (
 
 // Ingest says which files to send to a table.
 type Ingest struct {
-	Table string
-	Paths []string
-	// Format, if empty, follows from each file's name.
-	Format config.Format
-	Stdin  io.Reader
+	// Source has the table, and how to read. An empty format follows from each file's name.
+	Source config.Source
+	// Files are paths, globs, addresses, or "-" for Stdin.
+	Files []string
+	Stdin io.Reader
+
+	Tags []string
+	// IfNotExists is a further tag. If the table has had it, nothing is read.
+	IfNotExists  string
+	CreationTime time.Time
+	// Watch, if set, returns a writer to copy a file's bytes to as they are read.
+	Watch func(name string, size int64) io.Writer
 }
 
 // Tally sums committed batches.
@@ -52,31 +57,40 @@ type Ingested struct {
 	Tally
 	// Resumed counts the records that an interrupted run had already committed.
 	Resumed int64
+	// Skipped says that the table already had the tag.
+	Skipped bool
 	// After is the cursor before the first batch.
 	After int64
 	// FirstFailure is the place and cause of one of its failures.
 	FirstFailure string
 }
 
-// IngestSource is the source that ingested rows are counted under. No configured source can have this name.
-const IngestSource = "_ingest"
-
 // Ingest runs files through the policies.
 func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err error) {
-	if a.Config.Table(request.Table) == nil {
-		return result, config.Errorf("the config has no table %q; %s", request.Table, config.Suggest(request.Table, a.Config.TableNames()))
+	source, name := &request.Source, request.Source.Table.Name
+	if a.Config.Table(name) == nil {
+		return result, config.Errorf("the config has no table %q; %s", name, config.Suggest(name, a.Config.TableNames()))
 	}
+	source.Name, a.Config.Sources = ingestSource, []*config.Source{source}
 	plan, err := policies.Compile(a.Config)
 	if err != nil {
 		return result, err
 	}
-	files := &consumer.Files{Table: request.Table, Stdin: request.Stdin, Limits: a.Config.Limits}
-	for _, path := range request.Paths {
-		file, err := describeFile(path, request.Format)
+	files := &consumer.Files{Table: name, Tags: request.Tags, Unless: request.IfNotExists, Watch: request.Watch}
+	if files.Unless != "" && !slices.Contains(files.Tags, files.Unless) && !slices.Contains(files.Tags, "ingest-by:"+files.Unless) {
+		files.Tags = append(files.Tags, files.Unless)
+	}
+	label, err := labeller(plan, name, files.Tags, request.CreationTime)
+	if err != nil {
+		return result, err
+	}
+	files.Reading.Codec, files.Reading.Options = plan.Files(source, name)
+	for _, argument := range request.Files {
+		found, err := a.findFiles(stop, argument, request.Stdin)
 		if err != nil {
 			return result, err
 		}
-		files.Files = append(files.Files, file)
+		files.Files = append(files.Files, found...)
 	}
 	retrier := a.commandRetrier()
 	lake, err := a.openForWriting(stop, plan, "ingest", retrier)
@@ -95,12 +109,12 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 		}
 	}
 	err = (&batcher.Pipeline{
-		Source: files, Input: &config.Source{Name: IngestSource, Table: request.Table, Batching: a.Config.Batching},
+		Source: files, Input: source, Batching: a.Config.Batching, Label: label,
 		Plan: plan, Lake: lake, Budget: sink.NewBudget(memory, 1), Memory: memory,
 		Command: "ingest", Log: a.Log, Retrier: retrier, Observe: observe,
 	}).Run(stop, work)
-	if result.Resumed = files.Resumed; err == nil && !files.Finished {
-		err = errors.New("interrupted; give the same command again to go on where it stopped (standard input starts over)")
+	if result.Resumed, result.Skipped = files.Resumed, files.Skipped; err == nil && !files.Finished {
+		err = errors.New("interrupted; give the same command again to go on where it stopped (a pipe starts over, unless it has --if-not-exists)")
 	}
 	if firstFailed != nil {
 		result.FirstFailure = firstFailure(work, lake, firstFailed)
@@ -118,23 +132,15 @@ func firstFailure(ctx context.Context, lake *sink.Lake, e *journal.Extent) (text
 	return cmp.Or(text, fmt.Sprint("unreadable: ", err))
 }
 
-// describeFile refuses what cannot be read before anything is written.
-func describeFile(path string, format config.Format) (consumer.File, error) {
-	if path != "-" {
-		if info, err := os.Stat(path); err != nil {
-			return consumer.File{}, config.Errorf("%s: %v", path, errors.Unwrap(err))
-		} else if info.IsDir() {
-			return consumer.File{}, config.Errorf("%s is a folder; name its files, as in %s", path, filepath.Join(path, "*.json"))
+// labeller gives tags and a creation time to a table's extents, and to those that policies pass them on to.
+func labeller(plan *policies.Plan, name string, tags []string, created time.Time) (func(*journal.Extent), error) {
+	if len(tags) == 0 && created.IsZero() {
+		return func(*journal.Extent) {}, nil
+	}
+	inherits, err := plan.Inheritors(name)
+	return func(e *journal.Extent) {
+		if inherits[e.Table] {
+			e.Tags, e.Created = tags, cmp.Or(created, e.Created)
 		}
-	}
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case format != "":
-	case extension == ".txt", extension == ".log":
-		format = config.Text
-	case slices.Contains([]string{".csv", ".tsv", ".avro", ".parquet", ".xlsx", ".gz", ".zst", ".zip"}, extension):
-		return consumer.File{}, config.Errorf("%s: this version reads uncompressed JSON and text; convert the file, or say what it holds with --format", path)
-	default:
-		format = config.JSON
-	}
-	return consumer.File{Path: path, Format: format}, nil
+	}, err
 }

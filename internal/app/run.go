@@ -17,7 +17,6 @@ import (
 	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/server"
-	"streamer/policies"
 	"streamer/sink"
 )
 
@@ -29,15 +28,25 @@ type RunOptions struct {
 	Observe func(*journal.Change)
 }
 
-// lakeHealth is the name under which faults at start-up are shown. No source can have it.
-const lakeHealth = "_lake"
+// No configured source can have these names.
+const (
+	// lakeHealth is the name under which faults at start-up are shown.
+	lakeHealth   = "_lake"
+	httpSource   = "_http"
+	ingestSource = "_ingest"
+)
 
 // Run runs every source until stop ends, then commits what is open.
 func (a *App) Run(stop context.Context, options RunOptions) error {
+	overHTTP := &config.Source{Name: httpSource, Table: config.Choice{Allow: a.Config.TableNames()}}
+	if len(a.Config.Tokens) > 0 && a.Config.Listen != config.ListenOff && !options.Drain {
+		a.Config.Sources = append(a.Config.Sources, overHTTP)
+	}
 	plan, err := a.Check(stop)
 	if err != nil {
 		return err
 	}
+	ingest := server.NewIngest(a.Config, plan, overHTTP)
 	health := map[string]*batcher.Health{lakeHealth: {Log: a.Log}}
 	for _, source := range a.Config.Sources {
 		health[source.Name] = &batcher.Health{Log: a.Log.With(zap.String("source", source.Name))}
@@ -45,7 +54,7 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	patience := commandPatience
 	if !options.Drain {
 		patience = 0
-		stopServing, err := a.serve(stop, health)
+		stopServing, err := a.serve(stop, health, ingest)
 		if err != nil {
 			return err
 		}
@@ -64,20 +73,48 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 		a.Log.Warn("the config has no sources, so there is nothing to read")
 		<-stop.Done()
 	}
-	return a.runSources(stop, work, lake, plan, options, func(source string) batcher.Retrier {
-		return batcher.Retrier{Health: health[source], Patience: patience}
-	})
+	budget, share := sink.NewBudget(a.Config.Heap(), len(a.Config.Sources)), a.Config.Heap()/int64(max(len(a.Config.Sources), 1))
+	var pipelines []*batcher.Pipeline
+	for _, source := range a.Config.Sources {
+		pipelines = append(pipelines, &batcher.Pipeline{
+			Input: source, Batching: source.Batching, Plan: plan, Lake: lake, Budget: budget, Memory: share, Command: "run",
+			Log: health[source.Name].Log, Retrier: batcher.Retrier{Health: health[source.Name], Patience: patience}, Observe: options.Observe,
+		})
+	}
+	return runPipelines(stop, work, pipelines, options.Drain, func(p *batcher.Pipeline) (func(), error) { return a.connect(work, p, options.Drain, ingest) })
 }
 
-func (a *App) serve(ctx context.Context, health map[string]*batcher.Health) (stop func(), err error) {
+// connect gives a pipeline its source, and returns what to call after its last run.
+func (a *App) connect(ctx context.Context, p *batcher.Pipeline, drain bool, ingest *server.Ingest) (disconnect func(), err error) {
+	switch {
+	case p.Input.Kafka != nil:
+		kafka, err := a.kafka(p.Input, p.Lake)
+		kafka.Memory, kafka.Drain, kafka.Reachable, p.Source = p.Memory, drain, p.Health.Reading, kafka
+		return func() { kafka.Close(ctx) }, err
+	case p.Input.Files != nil:
+		watcher, err := a.watcher(ctx, p.Input, p.Plan)
+		if err == nil {
+			watcher.Ledger, watcher.Drain, watcher.Reachable, p.Source = p.Lake, drain, p.Health.Reading, watcher
+		}
+		return func() {}, err
+	default:
+		requests := consumer.NewRequests(p.Lake)
+		ingest.Requests.Store(requests)
+		p.Source, p.Observe = requests, func(*journal.Change) { p.Health.Reading(nil) }
+		p.Log = p.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, p.Log.Level()))) // a line for each request would drown the log
+		return requests.Close, nil
+	}
+}
+
+func (a *App) serve(ctx context.Context, health map[string]*batcher.Health, ingest *server.Ingest) (stop func(), err error) {
 	if a.Config.Listen == config.ListenOff {
 		return func() {}, nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(a.Config.Listen, server.DefaultAddress))
 	switch {
 	case err == nil:
-		return server.Serve(listener, health), nil
-	case a.Config.Listen != "":
+		return server.Serve(listener, health, ingest), nil
+	case a.Config.Listen != "" || len(a.Config.Tokens) > 0:
 		return nil, a.Config.At("listen").Errorf("listen: %v; choose another address, or off", err)
 	default: // most likely another instance has the port
 		a.Log.Warn("not serving /healthz; set listen to another address", zap.Error(err))
@@ -94,35 +131,28 @@ func (a *App) kafka(source *config.Source, lake *sink.Lake) (*consumer.Kafka, er
 // stoppedRetry is how often a stopped source looks whether someone has mended the cause.
 const stoppedRetry = 10 * time.Second
 
-func (a *App) runSources(stop, work context.Context, lake *sink.Lake, plan *policies.Plan, options RunOptions, retrier func(string) batcher.Retrier) error {
-	sources := a.Config.Sources
-	budget, share := sink.NewBudget(a.Config.Heap(), len(sources)), a.Config.Heap()/int64(max(len(sources), 1))
-	errs := make([]error, len(sources))
+func runPipelines(stop, work context.Context, pipelines []*batcher.Pipeline, drain bool, connect func(*batcher.Pipeline) (func(), error)) error {
+	errs := make([]error, len(pipelines))
 	// A stopped source waits while others run. Once all have stopped, so does the process.
 	waiting, allStopped := context.WithCancel(stop)
 	defer allStopped()
 	var stopped atomic.Int64
 	var running sync.WaitGroup
-	for i, source := range sources {
+	for i, p := range pipelines {
 		running.Go(func() {
-			kafka, err := a.kafka(source, lake)
+			disconnect, err := connect(p)
 			if errs[i] = err; err != nil {
 				return
 			}
-			defer kafka.Close(work)
-			p := &batcher.Pipeline{
-				Source: kafka, Input: source, Plan: plan, Lake: lake, Budget: budget, Memory: share,
-				Command: "run", Log: kafka.Log, Retrier: retrier(source.Name), Observe: options.Observe,
-			}
-			kafka.Memory, kafka.Drain, kafka.Reachable = share, options.Drain, p.Health.Reading
+			defer disconnect()
 			for {
-				if err = p.Run(stop, work); err == nil && options.Drain {
+				if err = p.Run(stop, work); err == nil && drain {
 					err = cmp.Or(context.Cause(stop), p.Health.Unpublished())
 				}
-				if err == nil || options.Drain || stop.Err() != nil {
+				if err == nil || drain || stop.Err() != nil {
 					break
 				}
-				if stopped.Add(1) == int64(len(sources)) {
+				if stopped.Add(1) == int64(len(pipelines)) {
 					allStopped()
 					break
 				}
@@ -133,7 +163,7 @@ func (a *App) runSources(stop, work context.Context, lake *sink.Lake, plan *poli
 				stopped.Add(-1)
 			}
 			if err != nil {
-				errs[i] = fmt.Errorf("source %s: %w", source.Name, err)
+				errs[i] = fmt.Errorf("source %s: %w", p.Input.Name, err)
 			}
 		})
 	}
@@ -175,6 +205,9 @@ func (a *App) Seek(ctx context.Context, name string, seek consumer.Seek) ([]stri
 			names = append(names, s.Name)
 		}
 		return nil, config.Errorf("the config has no source %q; %s", name, config.Suggest(name, names))
+	}
+	if source.Kafka == nil {
+		return nil, config.Errorf("source %s watches files, which have no position; touch a file to have it read again", name)
 	}
 	plan, err := a.Check(ctx)
 	if err != nil {

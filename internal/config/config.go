@@ -18,6 +18,7 @@ type Config struct {
 	Batching  Batching  `yaml:"batching"`
 	Limits    Limits    `yaml:"limits"`
 	Failures  Failures  `yaml:"failures"`
+	Tokens    []*Token  `yaml:"tokens,named"`
 	Include   []string  `yaml:"include"`
 	Sources   []*Source `yaml:"sources,named"`
 	Lookups   []*Lookup `yaml:"lookups,named"`
@@ -48,28 +49,23 @@ type Failures struct {
 	Payload string `yaml:"payload" oneof:"keep omit"`
 }
 
-// Format names a way to turn bytes into records.
-type Format string
-
-// The formats.
-const (
-	JSON Format = "json"
-	Text Format = "text"
-)
-
 // Source is a stream that feeds a table.
 type Source struct {
 	Place
 	Name string
-	// Kafka is always set once the config is loaded; for Event Hubs it is worked out from EventHubs.
-	Kafka      *Kafka     `yaml:"kafka"`
-	EventHubs  *EventHubs `yaml:"event_hubs"`
-	Format     Format     `yaml:"format" oneof:"json text"`
-	Records    JQ         `yaml:"records"`
-	Table      string     `yaml:"table"`
-	Tombstones string     `yaml:"tombstones" oneof:"skip keep"`
-	OnDataLoss string     `yaml:"on_data_loss" oneof:"stop continue"`
-	Batching   Batching   `yaml:"batching"`
+	// For Event Hubs, loading works Kafka out.
+	Kafka     *Kafka     `yaml:"kafka"`
+	EventHubs *EventHubs `yaml:"event_hubs"`
+	Files     *Files     `yaml:"files"`
+	// Format is empty for files that are known by their names.
+	Format Choice `yaml:"format"`
+	Reading
+	Key        Key      `yaml:"key"`
+	Records    JQ       `yaml:"records"`
+	Table      Choice   `yaml:"table"`
+	Tombstones string   `yaml:"tombstones" oneof:"skip keep"`
+	OnDataLoss string   `yaml:"on_data_loss" oneof:"stop continue"`
+	Batching   Batching `yaml:"batching"`
 }
 
 // Lookup is reference data that jq reads with lookup(NAME; KEY).
@@ -79,6 +75,7 @@ type Lookup struct {
 	File       string   `yaml:"file"`
 	Match      string   `yaml:"match"`
 	Fields     []string `yaml:"fields"`
+	Encoding   Encoding `yaml:"encoding"`
 	MaxMatches Count    `yaml:"max_matches"`
 }
 
@@ -95,14 +92,16 @@ type Table struct {
 // Column is a column of a typed table. A bare type name stands for {type: NAME}.
 type Column struct {
 	Place
-	Name     string
-	Type     table.Type `yaml:"type,short"`
-	From     JQ         `yaml:"from"`
-	Required bool       `yaml:"required"`
-	Rest     bool       `yaml:"rest"`
-	Round    bool       `yaml:"round"`
-	Format   string     `yaml:"format"`
-	Timezone Zone       `yaml:"timezone"`
+	Name        string
+	Type        table.Type `yaml:"type,short"`
+	From        JQ         `yaml:"from"`
+	Required    bool       `yaml:"required"`
+	Rest        bool       `yaml:"rest"`
+	Round       bool       `yaml:"round"`
+	Format      string     `yaml:"format"`
+	Ordinal     *Position  `yaml:"ordinal"`
+	DecimalMark string     `yaml:"decimal_mark" oneof:". ,"`
+	Timezone    Zone       `yaml:"timezone"`
 }
 
 // Policy derives rows of its table from each new row of Source.
@@ -112,7 +111,9 @@ type Policy struct {
 	Source        string `yaml:"source"`
 	Query         JQ     `yaml:"query"`
 	Transactional bool   `yaml:"transactional"`
-	Enabled       *bool  `yaml:"enabled"`
+	// Propagate passes an ingest's tags and creation time on.
+	Propagate bool  `yaml:"propagate"`
+	Enabled   *bool `yaml:"enabled"`
 }
 
 // Heap is the part of Memory that the program may allocate: the rest is its own pages, and slack for the collector.
@@ -168,7 +169,12 @@ func (c *Config) fillDefaults() {
 	limits.MaxSteps = cmp.Or(limits.MaxSteps, 20_000_000)
 	limits.MaxTime = cmp.Or(limits.MaxTime, Duration(10*time.Second))
 	for _, s := range c.Sources {
-		s.Table, s.Format = cmp.Or(s.Table, s.Name), cmp.Or(s.Format, JSON)
+		if len(s.Table.Names()) == 0 && s.Table.From.Text == "" {
+			s.Table.Name = s.Name
+		}
+		if s.Files != nil {
+			s.Files.Settle, s.Files.Every = cmp.Or(s.Files.Settle, Duration(5*time.Second)), cmp.Or(s.Files.Every, Duration(5*time.Second))
+		}
 		s.Batching.fill(c.Batching)
 	}
 	for _, l := range c.Lookups {

@@ -36,7 +36,7 @@ sources:
 		t.Fatal(err)
 	}
 	first, second := c.Sources[0], c.Sources[1]
-	if c.Lake != "etc/lake" || c.Memory != 512<<20 || first.Table != "events" || first.Format != JSON ||
+	if c.Lake != "etc/lake" || c.Memory != 512<<20 || first.Table.Name != "events" ||
 		first.Batching != (Batching{256 << 20, 1000, Duration(90 * time.Second)}) || first.Kafka.Group != "x: [y] # z" ||
 		strings.Join(second.Kafka.Brokers, " ") != "a:2 b:1" || second.Kafka.Topics[0] != "u" ||
 		!c.Table("events").Raw() || c.Table("other").Columns[0].Type.String() != "long" {
@@ -98,7 +98,7 @@ func TestErrorsNamePlaceCauseAndFix(t *testing.T) {
 		"sources: {a: {kafka: {brokers: [h], topics: ['logs-*']}}}" + raw:                               `use topic_pattern`,
 		"sources: {a: {kafka: {brokers: [h], topics: [t], start: now}}}" + raw:                          `not earliest, latest or a time`,
 		"sources: {a: {kafka: {brokers: [h], topics: [t], sasl: {mechanism: PLAIN}}}}" + raw:            `plain needs a username and a password`,
-		"sources: {a: {kafka: {brokers: [h], topics: [t], sasl: {password: one,hunter2hunter}}}}" + raw: `put the password in quotes`,
+		"sources: {a: {kafka: {brokers: [h], topics: [t], sasl: {password: one,hunter2hunter}}}}" + raw: `put the password or token in quotes`,
 		"sources: {a: {event_hubs: {connection_string: hunter2}}}" + raw:                                `connection_string must read Endpoint=`,
 	} {
 		if _, err := load(t, "c.yaml", text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -176,7 +176,7 @@ var splitDecimal = regexp.MustCompile(`^\d+\s*\)$`)
 func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 	var keys []string
 	fields := map[string]reflect.StructField{}
-	for field := range v.Type().Fields() {
+	for _, field := range reflect.VisibleFields(v.Type()) {
 		if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" {
 			keys, fields[key] = append(keys, key), field
 			if option == "short" && n.Kind == yaml.ScalarNode {
@@ -197,9 +197,9 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 		case !known && splitDecimal.MatchString(key): // the first half has the error
 		case !known && slices.Contains(notYet[v.Type().Name()], key):
 			d.errorf(p.key, "%q is not supported by this version; remove it", key)
-		case !known && v.Type() == reflect.TypeFor[SASL]() && Nearest(key, keys) == "":
+		case !known && (slices.Contains(keys, "password") || slices.Contains(keys, "token")) && Nearest(key, keys) == "":
 			// An unquoted password with a comma in it ends up here.
-			d.errorf(p.key, "unknown key in sasl; put the password in quotes, and use only the keys %s", strings.Join(keys, ", "))
+			d.errorf(p.key, "unknown key in %s; put the password or token in quotes, and use only the keys %s", name, strings.Join(keys, ", "))
 		case !known:
 			d.errorf(p.key, "unknown key %q in %s; %s", key, name, Suggest(key, keys))
 		case repeated && field.Type.Kind() != reflect.Slice:
@@ -215,11 +215,9 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 var notYet = map[string][]string{
 	"Config":   {"secrets", "jobs"},
 	"Failures": {"retention"},
-	"Source":   {"files"},
 	"Lookup":   {"url", "table", "range"},
 	"Table":    {"retention", "compact", "keep_replaced", "evolve"},
-	"Column":   {"ordinal"},
-	"Policy":   {"backfill", "propagate"},
+	"Policy":   {"backfill"},
 }
 
 // place returns v's Place, started at n if it is new.

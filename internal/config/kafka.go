@@ -26,20 +26,6 @@ type Kafka struct {
 	Balancer       string   `yaml:"balancer" oneof:"cooperative-sticky sticky range roundrobin"`
 }
 
-// TLS configures encryption. `tls: true` stands for {enabled: true}, and any other key implies it.
-type TLS struct {
-	Place
-	Enabled            *bool  `yaml:"enabled,short"`
-	CA                 string `yaml:"ca"`
-	Cert               string `yaml:"cert"`
-	Key                string `yaml:"key"`
-	ServerName         string `yaml:"server_name"`
-	InsecureSkipVerify bool   `yaml:"insecure_skip_verify"`
-}
-
-// On reports whether connections use TLS.
-func (t *TLS) On() bool { return t.keys != nil && (t.Enabled == nil || *t.Enabled) }
-
 // The SASL mechanisms.
 const (
 	Plain       = "plain"
@@ -89,9 +75,16 @@ func (k *Kafka) Pattern() string {
 
 // Secrets lists the texts that no output may show.
 func (c *Config) Secrets() (secrets []string) {
+	for _, t := range c.Tokens {
+		secrets = append(secrets, t.Token)
+	}
 	for _, s := range c.Sources {
-		sasl := s.Kafka.SASL
-		secrets = append(secrets, sasl.Password, sasl.Token, sasl.ClientSecret)
+		if s.Registry != nil {
+			secrets = append(secrets, s.Registry.Password, s.Registry.Token)
+		}
+		if s.Kafka != nil {
+			secrets = append(secrets, s.Kafka.SASL.Password, s.Kafka.SASL.Token, s.Kafka.SASL.ClientSecret)
+		}
 		if s.EventHubs != nil {
 			secrets = append(secrets, connectionStringParts(s.EventHubs.ConnectionString)["sharedaccesskey"])
 		}
@@ -102,9 +95,14 @@ func (c *Config) Secrets() (secrets []string) {
 var validTopic = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
 func (v *validator) source(s *Source) {
-	v.tableExists(s.Table, s.At("table"))
-	if !v.require((s.Kafka == nil) != (s.EventHubs == nil), s.Pos,
-		"source %s needs either kafka: {brokers: [HOST:PORT], topics: [TOPIC]} or event_hubs: {connection_string: ..., hub: ...}", s.Name) {
+	v.reading(s)
+	given := slices.DeleteFunc([]bool{s.Kafka != nil, s.EventHubs != nil, s.Files != nil}, func(is bool) bool { return !is })
+	if !v.require(len(given) == 1, s.Pos,
+		"source %s needs one of kafka: {brokers: [HOST:PORT], topics: [TOPIC]}, event_hubs: {connection_string: ..., hub: ...} and files: {url: FOLDER}", s.Name) {
+		return
+	}
+	if s.Files != nil {
+		v.require(s.Files.URL != "", s.At("files"), "files needs a url: a folder, or a bucket and prefix")
 		return
 	}
 	if s.EventHubs != nil {

@@ -43,26 +43,41 @@ func Load(path string) (*Config, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
-	if !strings.Contains(c.Lake, "://") {
-		c.Lake = resolve(dir, c.Lake)
-	}
-	for _, s := range c.Sources {
-		tls, sasl := &s.Kafka.TLS, &s.Kafka.SASL
-		for _, file := range []*string{&tls.CA, &tls.Cert, &tls.Key, &sasl.TokenFile} {
-			*file = resolve(dir, *file)
-		}
-	}
-	for _, l := range c.Lookups {
-		l.File = resolve(dir, l.File)
+	for _, path := range c.paths() {
+		*path = resolve(dir, *path)
 	}
 	return c, nil
 }
+
+// paths lists the settings that name files.
+func (c *Config) paths() []*string {
+	paths := []*string{&c.Lake}
+	for _, s := range c.Sources {
+		paths = append(paths, &s.Schema, &s.Key.Schema)
+		if k := s.Kafka; k != nil {
+			paths = append(paths, &k.TLS.CA, &k.TLS.Cert, &k.TLS.Key, &k.SASL.TokenFile)
+		}
+		if r := s.Registry; r != nil {
+			paths = append(paths, &r.TLS.CA, &r.TLS.Cert, &r.TLS.Key)
+		}
+		if s.Files != nil {
+			paths = append(paths, &s.Files.URL)
+		}
+	}
+	for _, l := range c.Lookups {
+		paths = append(paths, &l.File)
+	}
+	return paths
+}
+
+// IsURL tells an address from a path.
+func IsURL(location string) bool { return strings.Contains(location, "://") }
 
 func resolve(dir, path string) string {
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
 		return filepath.Join(home, path[2:])
 	}
-	if path == "" || filepath.IsAbs(path) {
+	if path == "" || IsURL(path) || filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(dir, path)

@@ -41,6 +41,18 @@ func (c *Count) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Position counts fields from 0.
+type Position uint16
+
+// UnmarshalText parses a position.
+func (p *Position) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 10, 16)
+	if *p = Position(n); err != nil {
+		return fmt.Errorf("%q is not a field's position; the first is 0", text)
+	}
+	return nil
+}
+
 // Duration is a positive length of time, written as a timespan column takes it.
 type Duration time.Duration
 

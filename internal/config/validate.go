@@ -41,6 +41,10 @@ func (c *Config) validate() error {
 		v.name("source", s.Name, s.Pos, sources)
 		v.source(s)
 	}
+	for _, t := range c.Tokens {
+		const shortest = 16
+		v.require(len(t.Token) >= shortest, t.Pos, "token %s must have at least %d characters; make one with `openssl rand -hex 16`", t.Name, shortest)
+	}
 	for _, l := range c.Lookups {
 		v.name("lookup", l.Name, l.Pos, lookups)
 		v.require(l.File != "" && l.Match != "", l.Pos, "lookup %s needs a file and a match column, as in {file: services.csv, match: service}", l.Name)
@@ -99,12 +103,27 @@ func (v *validator) columns(t *Table) {
 			err := table.CheckFormat(kind, c.Format)
 			v.require(err == nil, c.At("format"), "%v", err)
 		}
+		v.require(c.DecimalMark == "" || slices.Contains([]table.Kind{table.Int, table.Long, table.Real, table.Decimal}, kind), c.At("decimal_mark"),
+			"decimal_mark is for columns of numbers; remove it")
+		v.ordinal(t, c)
 		if c.Rest {
 			rests++
 			v.require(kind == table.Dynamic && c.From.Text == "" && rests == 1, c.At("rest"),
 				"a table may have one rest column, written {type: dynamic, rest: true}")
 		}
 	}
+}
+
+func (v *validator) ordinal(t *Table, c *Column) {
+	takesField := c.From.Text == "" && !c.Rest
+	others := slices.DeleteFunc(slices.Clone(t.Columns), func(other *Column) bool { return other == c || other.Ordinal == nil })
+	if c.Ordinal == nil {
+		v.require(!takesField || len(others) == 0, c.Pos, "column %s needs an ordinal or a from, since others of its table have ordinals", c.Name)
+		return
+	}
+	v.require(takesField, c.At("ordinal"), "a column takes an ordinal, a from or rest, not two of them")
+	v.require(!slices.ContainsFunc(others, func(other *Column) bool { return *other.Ordinal == *c.Ordinal }), c.At("ordinal"),
+		"two columns have ordinal %d; let one take it, and the other say from: .NAME", *c.Ordinal)
 }
 
 func (v *validator) partitions(t *Table) {

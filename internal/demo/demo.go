@@ -159,7 +159,7 @@ func (d *Demo) prepare(ctx context.Context, address string) (err error) {
 	if slices.ContainsFunc(c.Sources, func(s *config.Source) bool { return consumer.HasStarted(state, s.Name) }) {
 		return config.Errorf("%s holds data from a real broker, which the demo will not mix with its own; run the demo in an empty folder", c.Lake)
 	}
-	source.Name, source.EventHubs, source.Batching.MaxAge = sourceName, nil, config.Duration(time.Second)
+	source.Name, source.EventHubs, source.Files, source.Batching.MaxAge = sourceName, nil, nil, config.Duration(time.Second)
 	source.Kafka = &config.Kafka{Brokers: []string{address}, Topics: []string{topic}, SessionTimeout: config.Duration(time.Minute)}
 	c.Sources, c.Listen, d.after = []*config.Source{source}, config.ListenOff, state.Cursor
 	if consumer.HasStarted(state, sourceName) { // in an earlier run's broker

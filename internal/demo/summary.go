@@ -86,7 +86,7 @@ var errMiscount = errors.New("the counts do not add up, which is a bug; please r
 
 func (r reader) addUp(ctx context.Context, rows map[string]int64) error {
 	source := r.app.Config.Sources[0]
-	if !r.app.Config.Table(source.Table).Stored() || source.Records.Text != "" {
+	if source.Table.Name == "" || !r.app.Config.Table(source.Table.Name).Stored() || source.Records.Text != "" {
 		return nil // an event is no longer one stored row
 	}
 	refused, err := r.count(ctx, table.Failures, `select(.stage != "policy" or .transactional)`)
@@ -97,8 +97,8 @@ func (r reader) addUp(ctx context.Context, rows map[string]int64) error {
 	sent := r.tally.Messages // more than the shop's, if someone else has produced
 	r.mu.Unlock()
 	fmt.Fprintf(r.Out, "\nThe counts, read back from the files:\n  %s events sent = %s rows in %s + %s refused, each with its reason in _failures\n",
-		humanize.Comma(sent), humanize.Comma(rows[source.Table]), source.Table, humanize.Comma(refused))
-	wrong := sent != rows[source.Table]+refused
+		humanize.Comma(sent), humanize.Comma(rows[source.Table.Name]), source.Table.Name, humanize.Comma(refused))
+	wrong := sent != rows[source.Table.Name]+refused
 	if more := rows[table.Failures] - refused; more > 0 {
 		fmt.Fprintf(r.Out, "  events that are stored but failed in a policy: %s, also in _failures\n", humanize.Comma(more))
 	}

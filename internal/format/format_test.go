@@ -1,7 +1,6 @@
 package format
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,24 +16,35 @@ import (
 
 var limits = config.Limits{MaxRecordSize: 1 << 20, MaxDepth: 8, MaxValueSize: 1 << 24}
 
-// split describes each record as "LINE RECORD" and each failure as "LINE !PAYLOAD".
-func split(t testing.TB, r io.Reader, format config.Format) (got []string) {
+func newCodec(t testing.TB, reading config.Reading) *Codec {
 	t.Helper()
-	splitter, decoder := NewSplitter(r, format, limits), NewDecoder(limits)
-	for number := int64(0); ; {
-		messages, err := splitter.Next()
-		if errors.Is(err, io.EOF) {
+	codec, err := NewCodec(reading, limits)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return codec
+}
+
+func split(t testing.TB, r io.Reader, format config.Format) []string {
+	t.Helper()
+	return read(newCodec(t, config.Reading{}), r, FileOptions{Format: format, Columns: &Columns{}})
+}
+
+// read describes each record as "LINE RECORD", each failure as "LINE !PAYLOAD", and a fault of the file as "!ERROR".
+func read(codec *Codec, r io.Reader, options FileOptions) (got []string) {
+	file, decoder := codec.Open(r, options), codec.NewDecoder()
+	defer file.Close()
+	for {
+		layout, messages, err := file.Next()
+		if err == io.EOF { //nolint:errorlint // a wrapped one is a fault
 			return got
 		} else if err != nil {
-			t.Fatal(err)
+			return append(got, "!"+err.Error())
 		}
 		for i := range messages {
 			m := &messages[i]
-			records, err := decoder.Decode(m, format, false)
-			if m.Offset != number || len(records) > 1 && format == config.Text {
-				t.Fatalf("message %d has number %d and %d records", number, m.Offset, len(records))
-			}
-			if number++; err != nil {
+			records, err := decoder.Decode(m, layout, options.Columns, true)
+			if err != nil {
 				got = append(got, fmt.Sprintf("%d !%s", m.Line, m.Value))
 			}
 			for _, record := range records {
@@ -78,7 +88,7 @@ func FuzzSplitter(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, format := range []config.Format{config.JSON, config.Text} {
+		for _, format := range []config.Format{config.JSON, config.Text, config.CSV, config.W3C} {
 			whole, bytewise := split(t, strings.NewReader(text), format), split(t, iotest.OneByteReader(strings.NewReader(text)), format)
 			if !slices.Equal(whole, bytewise) {
 				t.Errorf("%q: %q at once, %q byte by byte", text, whole, bytewise)
@@ -130,9 +140,9 @@ func TestDecodeMessage(t *testing.T) {
 		" \n":                     `[]`,
 		"{\"a\":1}\n{\"a\":":      `invalid JSON at byte 14: the text ends in the middle of a value`,
 		"2027-01-02":              `invalid JSON at byte 5: text follows the value`,
-		"\x1f\x8b\x08":            `invalid JSON at byte 1: expected a value; the data is compressed, so decompress it first`,
+		"\x1f\x8b\x08":            `the compressed message is damaged or cut short: unexpected EOF`,
 	} {
-		records, err := NewDecoder(limits).Decode(&Message{Value: []byte(text)}, config.JSON, true)
+		records, err := newCodec(t, config.Reading{}).NewDecoder().Decode(&Message{Value: []byte(text)}, Layout{Format: config.JSON}, &Columns{}, true)
 		got := fmt.Sprint(records)
 		if err != nil {
 			got = err.Error()

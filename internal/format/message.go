@@ -8,7 +8,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"streamer/internal/config"
 	"streamer/internal/table"
 	"streamer/internal/value"
 )
@@ -21,10 +20,41 @@ type Message struct {
 	// Offset is the message's place in its partition, or the record's number in its file.
 	Offset int64
 	Time   time.Time
-	// Line is where a piece of a file starts.
+	// Line is where a piece of a file starts: its line, its number from 1 in a binary file, or an event's sequence number.
 	Line int64
 	// Refused is why the reader could not take the message, if it could not.
 	Refused error
+
+	// Record stands in for Value where a file's reader had to decode it. size is then above zero.
+	Record value.Value
+	size   int
+}
+
+// Size returns about how many bytes the message takes.
+func (m *Message) Size() int { return len(m.Value) + len(m.Key) + m.size }
+
+// IsTombstone reports whether the message has no value.
+func (m *Message) IsTombstone() bool { return m.Value == nil && m.Refused == nil && m.size == 0 }
+
+func (m *Message) header(key string) []byte {
+	for _, h := range slices.Backward(m.Headers) {
+		if h.Key == key {
+			return h.Value
+		}
+	}
+	return nil
+}
+
+func approximateSize(v value.Value) int {
+	const each = 16
+	size := each + len(v.Str())
+	for _, item := range v.Items() {
+		size += approximateSize(item)
+	}
+	for _, member := range v.Members() {
+		size += approximateSize(member.Value)
+	}
+	return size
 }
 
 // Header is a message header.
@@ -38,7 +68,17 @@ type Origin struct {
 	Topic     string
 	Partition int32
 	File      string
-	Format    config.Format
+	Layout
+	// Table, if set, overrules the source's choice of table.
+	Table string
+}
+
+// Payload returns the bytes that would give a message's records again: a row of CSV comes with its header.
+func (o Origin) Payload(m *Message) []byte {
+	if o.csv != nil && len(m.Value) > 0 {
+		return append([]byte(o.csv.headerText), m.Value...)
+	}
+	return m.Value
 }
 
 // Place names a message for a person.
@@ -61,16 +101,21 @@ var MetaFields = []table.Field{
 	{Name: "_index", Type: table.Type{Kind: table.Long}},
 }
 
+// MetaKey is the position of the message's key in $meta.
+const MetaKey = 4
+
 // Meta returns $meta for the record with this index in m.
 func (o Origin) Meta(arena *value.Arena, m *Message, index int) value.Value {
 	var values [8]value.Value
-	if o.File != "" {
-		values[6], values[7] = textOrBase64(arena, []byte(o.File)), value.Int(m.Offset)
+	if o.File == "" {
+		values[0], values[1], values[2] = value.String(o.Topic), value.Int(int64(o.Partition)), value.Int(m.Offset)
+	} else if values[6] = textOrBase64(arena, []byte(o.File)); o.capture {
+		values[2] = value.Int(m.Line)
 	} else {
-		values = [...]value.Value{
-			value.String(o.Topic), value.Int(int64(o.Partition)), value.Int(m.Offset), timestamp(arena, m.Time),
-			textOrBase64(arena, m.Key), headers(arena, m.Headers), value.Null, value.Int(int64(index)),
-		}
+		index += int(m.Offset)
+	}
+	if values[7] = value.Int(int64(index)); o.File == "" || o.capture {
+		values[3], values[MetaKey], values[5] = timestamp(arena, m.Time), textOrBase64(arena, m.Key), headers(arena, m.Headers)
 	}
 	members := arena.Members(len(values))
 	for i, v := range values {

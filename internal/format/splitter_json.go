@@ -16,7 +16,7 @@ const (
 	afterElement
 )
 
-func (s *Splitter) cutJSON() bool {
+func (s *splitter) cutJSON() bool {
 	text := value.View(s.pending)
 	if start := value.SkipSpace(text, 0); start > 0 {
 		s.advance(start)
@@ -29,7 +29,8 @@ func (s *Splitter) cutJSON() bool {
 		s.emit(size, nil)
 		return true
 	}
-	opensObjects := text[0] == '[' && bytes.HasPrefix(s.pending[value.SkipSpace(text, 1):], []byte("{"))
+	opensArray := text[0] == '[' && !s.keepArrays
+	opensObjects := opensArray && bytes.HasPrefix(s.pending[value.SkipSpace(text, 1):], []byte("{"))
 	var end int
 	var err *value.SyntaxError
 	if !opensObjects {
@@ -37,7 +38,7 @@ func (s *Splitter) cutJSON() bool {
 		_, end, err = s.scanner.Next(text, 0)
 	}
 	// A line such as "[INFO] started" is a bad line, not an array.
-	if text[0] == '[' && (err == nil || err.Truncated && len(text) >= blockSize/2) {
+	if opensArray && (err == nil || err.Truncated && len(text) >= blockSize/2) {
 		s.array = beforeElement
 		s.advance(1)
 		return true
@@ -78,7 +79,7 @@ func objectLine(pending []byte) int {
 	}
 }
 
-func (s *Splitter) cutInArray() bool {
+func (s *splitter) cutInArray() bool {
 	switch c := s.pending[0]; {
 	case c == ']':
 		s.array = outsideArray
@@ -110,7 +111,7 @@ func (s *Splitter) cutInArray() bool {
 }
 
 // cutBroken makes one failure of the value that starts pending.
-func (s *Splitter) cutBroken(err *value.SyntaxError) bool {
+func (s *splitter) cutBroken(err *value.SyntaxError) bool {
 	broken := s.startBroken()
 	end, found := broken.end(s.pending, s.ended)
 	if err.Truncated && !s.ended || !found {
@@ -138,7 +139,7 @@ type brokenValue struct {
 	depth                      int
 }
 
-func (s *Splitter) startBroken() brokenValue {
+func (s *splitter) startBroken() brokenValue {
 	return brokenValue{indent: s.column, inArray: s.array != outsideArray, multiline: s.pending[0] == '{' || s.pending[0] == '['}
 }
 

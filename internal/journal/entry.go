@@ -66,8 +66,9 @@ type Extent struct {
 	Partition []string `json:"partition,omitempty"`
 	Rows      int64    `json:"rows"`
 	Bytes     int64    `json:"bytes"`
-	// Created is the ingestion time of its rows.
+	// Created is the ingestion time of its rows, unless an ingest gave another.
 	Created time.Time `json:"created"`
+	Tags    []string  `json:"tags,omitempty"`
 	// Stats is in the form that a Delta log gives it.
 	Stats json.RawMessage `json:"stats,omitempty"`
 	// Cursor is the entry that added it. It is set in a State.

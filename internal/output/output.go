@@ -33,7 +33,7 @@ func New(format string, to io.Writer, width int) Printer {
 	}
 }
 
-// Row builds a result from keys and values in turn. A value is a string, an int64, a bool or a value.Value.
+// Row builds a result from keys and values in turn. A value is a string, a []string, an int64, a bool or a value.Value.
 func Row(pairs ...any) value.Value {
 	var members []value.Member
 	for pair := range slices.Chunk(pairs, 2) {
@@ -43,6 +43,12 @@ func Row(pairs ...any) value.Value {
 			member.Value = v
 		case int64:
 			member.Value = value.Int(v)
+		case []string:
+			items := make([]value.Value, len(v))
+			for i, text := range v {
+				items[i] = value.String(text)
+			}
+			member.Value = value.Array(items)
 		case bool:
 			member.Value = value.Bool(v)
 		default:

@@ -32,14 +32,23 @@ type Query struct {
 	By    []string
 }
 
+// Find returns a table, or an error that suggests another.
+func Find(state *journal.State, name string) (journal.Table, error) {
+	t, ok := state.Tables[name]
+	if !ok {
+		return t, config.Errorf("the lake has no table %q; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(state.Tables))))
+	}
+	return t, nil
+}
+
 var errEnough = errors.New("the limit is reached")
 
 // Run calls emit with each result, which is valid only during the call.
 func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) error) error {
 	state := lake.Journal.State()
-	t, ok := state.Tables[q.Table]
-	if !ok {
-		return config.Errorf("the lake has no table %q; %s", q.Table, config.Suggest(q.Table, slices.Sorted(maps.Keys(state.Tables))))
+	t, err := Find(state, q.Table)
+	if err != nil {
+		return err
 	}
 	if max(q.At, q.After) > state.Cursor {
 		return config.Errorf("the lake is only at cursor %d", state.Cursor)

@@ -2,7 +2,9 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net"
 	"net/http"
@@ -15,8 +17,8 @@ import (
 // DefaultAddress is where the daemon listens unless the config says otherwise.
 const DefaultAddress = "127.0.0.1:9464"
 
-// Serve answers GET /healthz on listener until stop is called. health has the faults of the lake and of each source.
-func Serve(listener net.Listener, health map[string]*batcher.Health) (stop func()) {
+// Serve answers on listener until stop is called. health has the faults of the lake and of each source.
+func Serve(listener net.Listener, health map[string]*batcher.Health, ingest *Ingest) (stop func()) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		answer := struct {
@@ -28,13 +30,26 @@ func Serve(listener net.Listener, health map[string]*batcher.Health) (stop func(
 				answer.Faults[name] = slices.Sorted(maps.Keys(faults))
 			}
 		}
-		w.Header().Set("Content-Type", "application/json")
+		status := http.StatusOK
 		if answer.Healthy = len(answer.Faults) == 0; !answer.Healthy {
-			w.WriteHeader(http.StatusServiceUnavailable)
+			status = http.StatusServiceUnavailable
 		}
-		_ = json.NewEncoder(w).Encode(answer) // the client has gone
+		reply(w, status, answer)
 	})
+	routes.Handle("POST /v1/ingest/{table}", ingest)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }()
-	return func() { _ = server.Close() }
+	return func() {
+		// The last requests have their answers by now, which must still be sent.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = errors.Join(server.Shutdown(ctx), server.Close())
+	}
+}
+
+func reply[T any](w http.ResponseWriter, status int, answer T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer) // the client has gone
 }

@@ -67,7 +67,8 @@ func (d *disk) has(name string) bool {
 
 type memoryReader struct{ *bytes.Reader }
 
-func (memoryReader) Close() error { return nil }
+func (memoryReader) Close() error        { return nil }
+func (memoryReader) Modified() time.Time { return time.Time{} }
 
 func (d *disk) Open(name string) (store.Reader, error) {
 	d.mu.Lock()

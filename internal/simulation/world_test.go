@@ -27,6 +27,7 @@ const (
 )
 
 const configText = `
+sources: {log: {files: unused, table: all}}
 tables:
   all: {columns: {id: long}}
   by_half:
@@ -161,7 +162,7 @@ func (w *world) runProcess() error {
 	const memory = 64 << 20
 	batching := config.Batching{MaxRecords: config.Count(2 + w.dice.below(8)), MaxAge: config.Duration(20 * time.Millisecond)}
 	err = (&batcher.Pipeline{
-		Source: &source{w, lake, alive}, Input: &config.Source{Name: "log", Table: "all", Batching: batching}, Plan: w.plan, Lake: lake,
+		Source: &source{w, lake, alive}, Input: w.plan.Config().Sources[0], Batching: batching, Plan: w.plan, Lake: lake,
 		Budget: sink.NewBudget(memory, 1), Memory: memory, Command: "run", Log: zap.NewNop(),
 		Retrier: batcher.Retrier{Health: &batcher.Health{Log: zap.NewNop()}, Patience: 90 * time.Second},
 	}).Run(alive, alive)
@@ -194,7 +195,7 @@ func (s *source) Read(ctx context.Context, to consumer.Receiver) error {
 		p := (first + i) % partitions
 		progress := journal.Mark{Key: positionKey(p), To: state.Marks[positionKey(p)]}
 		for at[p] < recordsEach {
-			chunk := consumer.Chunk{Origin: format.Origin{Topic: "log", Partition: int32(p), Format: config.JSON}}
+			chunk := consumer.Chunk{Origin: format.Origin{Topic: "log", Partition: int32(p)}}
 			for end := min(at[p]+1+dice.below(5), recordsEach); at[p] < end; at[p]++ {
 				chunk.Messages = append(chunk.Messages, format.Message{Value: fmt.Appendf(nil, `{"id":%d}`, p*recordsEach+at[p]), Offset: int64(at[p])})
 			}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // FileSystem is the system calls that Disk makes, so that a test can lose what was not synced.
@@ -35,10 +36,11 @@ func (f Folder) path(name string) string { return filepath.Join(string(f), filep
 
 type sizedFile struct {
 	*os.File
-	size int64
+	info fs.FileInfo
 }
 
-func (f sizedFile) Size() int64 { return f.size }
+func (f sizedFile) Size() int64         { return f.info.Size() }
+func (f sizedFile) Modified() time.Time { return f.info.ModTime() }
 
 // Open implements FileSystem.
 func (f Folder) Open(name string) (Reader, error) {
@@ -50,7 +52,7 @@ func (f Folder) Open(name string) (Reader, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return sizedFile{file, info.Size()}, nil
+	return sizedFile{file, info}, nil
 }
 
 // Walk implements FileSystem.
@@ -58,7 +60,7 @@ func (f Folder) Walk(folder string) (files []Info, err error) {
 	err = fs.WalkDir(os.DirFS(string(f)), folder, func(key string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
+			if info, err = os.Stat(f.path(key)); err == nil && info.Mode().IsRegular() { // through a link
 				files = append(files, Info{Key: key, Size: info.Size(), Modified: info.ModTime()})
 			}
 		}

@@ -27,7 +27,7 @@ type Store interface {
 	Get(ctx context.Context, key string) ([]byte, error)
 	// Open returns a file to read parts of.
 	Open(ctx context.Context, key string) (Reader, error)
-	// List returns the files at any depth under a folder, in no order.
+	// List returns the files at any depth under a folder, in no order. "." is the root.
 	List(ctx context.Context, folder string) ([]Info, error)
 
 	// Create starts a file in Scratch, under a key that is used only once.
@@ -59,6 +59,8 @@ type Reader interface {
 	io.ReaderAt
 	io.Closer
 	Size() int64
+	// Modified is the time that List gives.
+	Modified() time.Time
 }
 
 // Writer is a file being written. It ends with one call to Finish or Abandon.

@@ -21,6 +21,8 @@ type Conversion struct {
 	Format string
 	// Zone is the time zone of text that names none; nil means UTC.
 	Zone *time.Location
+	// DecimalMark is "." or "," if numbers come as text with grouped digits or a decimal comma.
+	DecimalMark string
 	// MaxBytes bounds the JSON text of one value; zero means no bound.
 	MaxBytes int
 
@@ -53,6 +55,11 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 	}
 	var stored int64
 	var err error
+	if isText && k.DecimalMark != "" {
+		if v, err = unmark(v.Str(), k.DecimalMark); err != nil {
+			return err
+		}
+	}
 	switch c.Type.Kind {
 	case Bool:
 		stored, err = toBool(v)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,8 @@ import (
 
 var (
 	errNotNumber     = errors.New("is not a number")
-	errSeparator     = errors.New("has a comma, which could group digits or mark decimals; remove or replace it with from, as in .x | gsub(\",\"; \"\")")
+	errSeparator     = errors.New(`has a comma, which could group digits or mark decimals; set the column's decimal_mark to "." or ","`)
+	errGrouping      = errors.New("is not a number with the column's decimal_mark, and digits grouped in threes")
 	errNotWhole      = errors.New("is not a whole number; use real or decimal, or round it with from")
 	errOutOfInt      = errors.New("is outside the range of int; use long")
 	errOutOfLong     = errors.New("is outside the range of long; use decimal(38,0) or string")
@@ -22,6 +24,27 @@ var (
 	errPrecision     = errors.New("has more digits before the point than the type holds; use a larger precision")
 	errScale         = errors.New("has more digits after the point than the type holds; use a larger scale, or set round: true")
 )
+
+// markedNumbers has the syntax of a number for each decimal mark. The other mark, a space or an apostrophe may group its digits.
+var markedNumbers = map[string]*regexp.Regexp{
+	".": regexp.MustCompile(`^[-+]?(\d*|\d{1,3}(,\d\d)*([, '\x{a0}\x{202f}]\d{3})+)(\.\d*)?([eE][-+]?\d+)?$`),
+	",": regexp.MustCompile(`^[-+]?(\d*|\d{1,3}([. '\x{a0}\x{202f}]\d{3})+)(,\d*)?([eE][-+]?\d+)?$`),
+}
+
+// unmark respells text that has a decimal mark as a plain number.
+func unmark(text, mark string) (value.Value, error) {
+	if !markedNumbers[mark].MatchString(text) {
+		return value.Null, errGrouping
+	}
+	return value.String(strings.Map(func(r rune) rune {
+		if r == rune(mark[0]) {
+			return '.'
+		} else if strings.ContainsRune("0123456789+-eE", r) {
+			return r
+		}
+		return -1
+	}, text)), nil
+}
 
 // toNumeral reads a number, or the text of one, without passing through a float.
 func toNumeral(v value.Value, buf []byte) (numeral, error) {
@@ -135,16 +158,21 @@ func (c *Column) appendDecimalText(dst []byte, row int) []byte {
 	} else {
 		digits = strconv.AppendInt(buf[:0], c.Ints[row], 10)
 	}
+	return AppendScaled(dst, digits, c.Type.Scale)
+}
+
+// AppendScaled appends an integer's digits with a point before the last scale of them.
+func AppendScaled(dst, digits []byte, scale int) []byte {
 	if digits[0] == '-' {
 		dst, digits = append(dst, '-'), digits[1:]
 	}
-	point := len(digits) - c.Type.Scale
+	point := len(digits) - scale
 	if point > 0 {
 		dst = append(dst, digits[:point]...)
 	} else {
 		dst = append(dst, '0')
 	}
-	if c.Type.Scale > 0 {
+	if scale > 0 {
 		dst = append(dst, '.')
 	}
 	for ; point < 0; point++ {

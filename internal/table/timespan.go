@@ -140,7 +140,8 @@ func (k *Conversion) toTimespan(v value.Value) (int64, error) {
 	return int64(s.micros), nil
 }
 
-func appendTimespan(dst []byte, micros int64) []byte {
+// AppendTimespan appends the text that a timespan has inside jq.
+func AppendTimespan(dst []byte, micros int64) []byte {
 	size := uint64(micros)
 	if micros < 0 {
 		dst, size = append(dst, '-'), -size

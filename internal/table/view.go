@@ -29,7 +29,7 @@ func (c *Column) Value(row int, scanner *value.Scanner) (value.Value, error) {
 	case Date:
 		return text(AppendDatetime(arena.Bytes(datetimeLength)[:0], c.Ints[row]*microsPerDay)[:dateLength]), nil
 	case Timespan:
-		return text(appendTimespan(arena.Bytes(longest)[:0], c.Ints[row])), nil
+		return text(AppendTimespan(arena.Bytes(longest)[:0], c.Ints[row])), nil
 	case Dynamic:
 		return scanner.Parse(c.Bytes(row))
 	case Binary:

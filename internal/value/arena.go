@@ -55,6 +55,31 @@ func (a *Arena) Array(items []Value) Value {
 	return Array(dst)
 }
 
+// Copy returns a value that borrows nothing from v.
+func (a *Arena) Copy(v Value) Value {
+	text := func(s string) string { return View(append(a.Bytes(len(s))[:0], s...)) }
+	switch digits, isDigits := v.AsDigits(); {
+	case isDigits:
+		return Digits(text(digits))
+	case v.Kind() == KindString:
+		return String(text(v.Str()))
+	case v.Kind() == KindArray:
+		items := a.Values(len(v.Items()))
+		for i, item := range v.Items() {
+			items[i] = a.Copy(item)
+		}
+		return Array(items)
+	case v.Kind() == KindObject:
+		members := a.Members(len(v.Members()))
+		for i, m := range v.Members() {
+			members[i] = Member{text(m.Key), a.Copy(m.Value)}
+		}
+		return Object(members)
+	default:
+		return v
+	}
+}
+
 // Sorted returns an object's members as jq sees them: in key order, each key once.
 func (a *Arena) Sorted(object Value) []Member {
 	members := a.Members(len(object.Members()))

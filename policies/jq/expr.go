@@ -140,7 +140,7 @@ func (l Library) check(text string, query *gojq.Query, withMeta bool) (*Expr, *S
 
 // Functions lists what can be called, each as name/arity.
 func (l Library) Functions() []string {
-	names := []string{"lookup/2"}
+	names := []string{"lookup/2", "decimal_from_base64/1"}
 	for s := l.scope; s != nil; s = s.outer {
 		names = append(names, s.name)
 	}

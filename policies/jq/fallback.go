@@ -136,7 +136,7 @@ func (m *Machine) caught(raised *RaisedError) (value.Value, error) {
 func (m *Machine) hostFunctions() []gojq.CompilerOption {
 	host := func(name string, arity int, f func(in value.Value, args []value.Value) (value.Value, error)) gojq.CompilerOption {
 		return gojq.WithFunction(name, arity, arity, func(in any, args []any) any {
-			if arity > 0 || name == "_now" {
+			if name == "lookup" || name == "_now" {
 				in = nil // unused, and perhaps large
 			}
 			all, err := m.fromGojq(append([]any{in}, args...), value.DeepestNesting)
@@ -161,6 +161,12 @@ func (m *Machine) hostFunctions() []gojq.CompilerOption {
 				return v, nil
 			}
 			return in, fmt.Errorf("fromdate cannot be applied to %s: it is not an ISO 8601 or RFC 1123 time", in.Preview())
+		}),
+		host("decimal_from_base64", 1, func(in value.Value, args []value.Value) (value.Value, error) {
+			if v, ok := decimalFromBase64(m, in, args); ok {
+				return v, nil
+			}
+			return in, fmt.Errorf("decimal_from_base64(%s) cannot be applied to %s: it takes base64 text, and a whole number as the scale", args[0].Preview(), in.Preview())
 		}),
 		host("lookup", 2, func(_ value.Value, args []value.Value) (value.Value, error) {
 			return m.Lookup(args[0].Str(), args[1])

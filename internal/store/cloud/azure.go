@@ -25,15 +25,15 @@ func isAzureNotFound(err error) bool {
 	return ok && response.StatusCode == http.StatusNotFound
 }
 
-func (a azure) size(ctx context.Context, key string) (int64, error) {
+func (a azure) stat(ctx context.Context, key string) (store.Info, error) {
 	properties, err := a.container.NewBlobClient(key).GetProperties(ctx, nil)
 	if err != nil {
-		return 0, err
+		return store.Info{}, err
 	}
 	if status := properties.CopyStatus; status != nil && *status != blob.CopyStatusTypeSuccess {
-		return 0, kindError{fmt.Errorf("the copy to %s is %s", key, *status), store.ErrNotFound}
+		return store.Info{}, kindError{fmt.Errorf("the copy to %s is %s", key, *status), store.ErrNotFound}
 	}
-	return *properties.ContentLength, nil
+	return store.Info{Size: *properties.ContentLength, Modified: *properties.LastModified}, nil
 }
 
 func (a azure) read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {

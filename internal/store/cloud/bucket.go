@@ -31,7 +31,7 @@ type Bucket struct {
 
 // objects is the operations on published extents, whose keys may hold any character.
 type objects interface {
-	size(ctx context.Context, key string) (int64, error)
+	stat(ctx context.Context, key string) (store.Info, error)
 	read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
 	copy(ctx context.Context, from, to string) error
 	delete(ctx context.Context, key string) error
@@ -94,11 +94,11 @@ func (b *Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 func (b *Bucket) Open(ctx context.Context, key string) (store.Reader, error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	size, err := b.objects.size(limited, b.prefix+key)
+	info, err := b.objects.stat(limited, b.prefix+key)
 	if err != nil {
 		return nil, translate(err)
 	}
-	return &reader{ctx: ctx, objects: b.objects, key: b.prefix + key, size: size}, nil
+	return &reader{ctx: ctx, objects: b.objects, key: b.prefix + key, size: info.Size, modified: info.Modified}, nil
 }
 
 // List implements store.Store.
@@ -106,14 +106,14 @@ func (b *Bucket) List(ctx context.Context, folder string) (files []store.Info, e
 	for token := blob.FirstPageToken; len(token) > 0; {
 		var page []*blob.ListObject
 		limited, cancel := context.WithTimeout(ctx, timeout)
-		page, token, err = b.bucket.ListPage(limited, token, 1000, &blob.ListOptions{Prefix: b.prefix + folder + "/"})
+		page, token, err = b.bucket.ListPage(limited, token, 1000, &blob.ListOptions{Prefix: b.prefix + strings.TrimPrefix(folder+"/", "./")})
 		if cancel(); errors.Is(translate(err), store.ErrNotFound) { // a folder cannot be missing, so the bucket is
 			return nil, fmt.Errorf("the bucket or container does not exist, or may not be listed: %w", kindError{err, fs.ErrPermission})
 		} else if err != nil {
 			return nil, translate(err)
 		}
 		for _, object := range page {
-			files = append(files, store.Info{Key: strings.TrimPrefix(object.Key, b.prefix), Size: object.Size, Modified: object.ModTime})
+			files = append(files, store.Info{Key: strings.TrimPrefix(object.Key, b.prefix), Size: object.Size, Modified: object.ModTime.Truncate(time.Second)})
 		}
 	}
 	return files, nil
@@ -189,12 +189,12 @@ func (*Bucket) Settle(context.Context, string) error { return nil }
 // portable is objects through gocloud.
 type portable struct{ bucket *blob.Bucket }
 
-func (p portable) size(ctx context.Context, key string) (int64, error) {
+func (p portable) stat(ctx context.Context, key string) (store.Info, error) {
 	attributes, err := p.bucket.Attributes(ctx, key)
 	if err != nil {
-		return 0, err
+		return store.Info{}, err
 	}
-	return attributes.Size, nil
+	return store.Info{Size: attributes.Size, Modified: attributes.ModTime}, nil
 }
 
 func (p portable) read(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {

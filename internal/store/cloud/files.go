@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"gocloud.dev/blob"
 
@@ -15,15 +16,19 @@ import (
 
 // reader reads ranges of an object, and a small object whole.
 type reader struct {
-	ctx     context.Context //nolint:containedctx // ReadAt takes none
-	objects objects
-	key     string
-	size    int64
-	whole   *bytes.Reader
+	ctx      context.Context //nolint:containedctx // ReadAt takes none
+	objects  objects
+	key      string
+	size     int64
+	modified time.Time
+	whole    *bytes.Reader
 }
 
-func (r *reader) Size() int64  { return r.size }
-func (r *reader) Close() error { return nil }
+func (r *reader) Size() int64 { return r.size }
+
+// Modified is in whole seconds, which is all that some servers give for one object.
+func (r *reader) Modified() time.Time { return r.modified.Truncate(time.Second) }
+func (r *reader) Close() error        { return nil }
 
 func (r *reader) ReadAt(p []byte, offset int64) (int, error) {
 	const worthOneRequest = 8 << 20

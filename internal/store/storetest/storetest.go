@@ -94,6 +94,9 @@ func createMoveAndRead(t *testing.T, s store.Store) {
 		}
 		r, err := s.Open(ctx, move[0].To)
 		must(t, err)
+		if !r.Modified().Equal(files[0].Modified) {
+			t.Errorf("modified at %v, and listed with %v", r.Modified(), files[0].Modified)
+		}
 		tail, err := io.ReadAll(io.NewSectionReader(r, r.Size()-60, 1000))
 		if must(t, errors.Join(err, r.Close(), s.Delete(ctx, move[0].To))); !bytes.Equal(tail, content[size-60:]) {
 			t.Errorf("read %x", tail)

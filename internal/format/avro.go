@@ -1,0 +1,218 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
+
+	"streamer/internal/config"
+	"streamer/internal/value"
+)
+
+const avroMagic = "Obj\x01"
+
+// avroRecord keeps a record's fields in the order of its schema.
+type avroRecord struct {
+	fields []avro.SchemaField
+	values map[string]any
+}
+
+// avroOptions has the library hand over what its own Go types would lose: a
+// decimal's scale, the order of fields, and whether a time is a day, an instant or a clock's reading.
+var avroOptions = func() []avro.SchemaOpt {
+	options := []avro.SchemaOpt{avro.WithLaxNames(avro.JavaNaming)}
+	decode := func(logical, physical string, f func(any, *avro.SchemaNode) (any, error)) {
+		options = append(options, avro.CustomType{LogicalType: logical, AvroType: physical, Decode: f})
+	}
+	decode("", "record", func(v any, node *avro.SchemaNode) (any, error) {
+		values, _ := v.(map[string]any)
+		return avroRecord{node.Fields, values}, nil
+	})
+	decode("date", "int", func(v any, _ *avro.SchemaNode) (any, error) {
+		days, _ := v.(int32)
+		return date(int64(days)), nil
+	})
+	for unit, perSecond := range map[string]int64{"millis": 1e3, "micros": 1e6, "nanos": 1e9} {
+		decode("local-timestamp-"+unit, "long", func(v any, _ *avro.SchemaNode) (any, error) {
+			count, _ := v.(int64)
+			return instant(sinceEpoch(count, perSecond), false), nil
+		})
+	}
+	for _, physical := range []string{"bytes", "fixed"} {
+		decode("decimal", physical, func(v any, node *avro.SchemaNode) (any, error) {
+			unscaled, _ := v.([]byte)
+			return Decimal(unscaled, node.Scale)
+		})
+	}
+	return options
+}()
+
+type avroSchema struct{ *avro.Schema }
+
+// parseAvro parses a schema, after those whose types it refers to.
+func parseAvro(text string, references ...string) (schema, error) {
+	var cache avro.SchemaCache
+	var parsed *avro.Schema
+	for _, part := range append(references, text) {
+		var err error
+		if parsed, err = cache.Parse(part, avroOptions...); err != nil {
+			return nil, fmt.Errorf("not an Avro schema: %w", err)
+		}
+	}
+	return avroSchema{parsed}, nil
+}
+
+func (s avroSchema) decode(data []byte, b *builder) (value.Value, error) {
+	var decoded any
+	rest, err := s.Decode(data, &decoded, avro.AliasInput())
+	if err == nil && len(rest) > 0 {
+		err = fmt.Errorf("%d bytes are left over", len(rest))
+	}
+	if err != nil {
+		return value.Null, fmt.Errorf("the data does not fit its Avro schema (%w); is it the right schema, and is a registry's header expected?", err)
+	}
+	return b.finish(b.fromAvro(decoded, 0))
+}
+
+func (b *builder) fromAvro(v any, depth int) value.Value {
+	switch v := v.(type) {
+	case nil:
+		return value.Null
+	case value.Value:
+		return v
+	case string:
+		return b.text(v)
+	case int64:
+		return value.Int(v)
+	case int32:
+		return value.Int(int64(v))
+	case float64:
+		return value.Float(v)
+	case float32:
+		return value.Float(float64(v))
+	case bool:
+		return value.Bool(v)
+	case []byte:
+		return b.bytes(v)
+	case [16]byte:
+		return value.String(uuid.UUID(v).String())
+	case time.Time:
+		return instant(v, true)
+	case time.Duration:
+		return span(int64(v/time.Second), int64(v%time.Second))
+	case avro.Duration:
+		return value.String(v.String())
+	}
+	if !b.room(depth) {
+		return value.Null
+	}
+	var members []value.Member
+	switch v := v.(type) {
+	case []any:
+		items := b.arena.Values(len(v))
+		for i := range items {
+			items[i] = b.fromAvro(v[i], depth+1)
+		}
+		return value.Array(items)
+	case avroRecord:
+		members = b.arena.Members(len(v.fields))
+		for i := range members {
+			members[i] = value.Member{Key: v.fields[i].Name, Value: b.fromAvro(v.values[v.fields[i].Name], depth+1)}
+		}
+	case map[string]any:
+		members = b.arena.Members(len(v))
+		for i, key := range slices.Sorted(maps.Keys(v)) {
+			members[i] = value.Member{Key: b.text(key).Str(), Value: b.fromAvro(v[key], depth+1)}
+		}
+	default:
+		b.err = fmt.Errorf("an Avro value of Go type %T is not supported", v)
+	}
+	return value.Distinct(members)
+}
+
+// avroFile reads an object container file.
+type avroFile struct {
+	*ocf.Reader
+	codec  *Codec
+	layout Layout
+	// failed ends the file, once the records before it have been given.
+	failed error
+}
+
+// openAvro reads a container. body is the format of the events, if it is from Event Hubs Capture.
+func (c *Codec) openAvro(r io.Reader, body config.Format) (*avroFile, error) {
+	limit := int64(c.limits.MaxValueSize)
+	reader, err := ocf.NewReader(r, ocf.WithSchemaOpts(avroOptions...), ocf.WithMaxBlockBytes(limit), ocf.WithMaxDecompressedBlockBytes(limit))
+	if err != nil {
+		return nil, fmt.Errorf("not an Avro container: %w", err)
+	}
+	f := &avroFile{Reader: reader, codec: c, layout: Layout{Format: config.JSON, piece: true}}
+	if root := reader.Schema().Root(); strings.TrimPrefix(root.Namespace+"."+root.Name, ".") == "Microsoft.ServiceBus.Messaging.EventData" {
+		if f.layout = (Layout{Format: body, capture: true}); body == config.Avro && c.schema == nil && c.registry == nil {
+			f.layout.Format = config.JSON
+		}
+	}
+	return f, nil
+}
+
+func (f *avroFile) next() (Layout, []Message, error) {
+	var messages []Message
+	b, size := f.codec.newBuilder(), 0
+	for f.failed == nil && len(messages) < maxMessagesAtOnce && size < blockSize {
+		var decoded any
+		if f.failed = f.Decode(&decoded); f.failed != nil {
+			break
+		}
+		var m Message
+		if record, ok := decoded.(avroRecord); ok && f.layout.capture {
+			m = captured(record.values)
+		} else {
+			m.Record, m.Refused = b.finish(b.fromAvro(decoded, 0))
+			m.size = approximateSize(m.Record)
+		}
+		messages, size, b.arena.Used = append(messages, m), size+m.Size(), 0
+	}
+	if len(messages) > 0 {
+		return f.layout, messages, nil
+	} else if errors.Is(f.failed, io.EOF) {
+		return f.layout, nil, io.EOF
+	}
+	return f.layout, nil, fmt.Errorf("the Avro container is damaged or cut short: %w", f.failed)
+}
+
+// captured returns the event that Event Hubs Capture has stored.
+func captured(event map[string]any) (m Message) {
+	m.Value, _ = event["Body"].([]byte)
+	m.Line, _ = event["SequenceNumber"].(int64)
+	enqueued, _ := event["EnqueuedTimeUtc"].(string)
+	for _, layout := range []string{"1/2/2006 3:04:05 PM", "1/2/2006 15:04:05", time.RFC3339} {
+		if t, err := time.Parse(layout, enqueued); err == nil {
+			m.Time = t
+		}
+	}
+	for _, field := range []string{"SystemProperties", "Properties"} {
+		properties, _ := event[field].(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(properties)) {
+			header := Header{Key: key}
+			switch v := properties[key].(type) {
+			case nil:
+			case []byte:
+				header.Value = v
+			default:
+				header.Value = fmt.Append(nil, v)
+			}
+			if m.Headers = append(m.Headers, header); key == "x-opt-partition-key" {
+				m.Key = header.Value
+			}
+		}
+	}
+	return m
+}
