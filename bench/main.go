@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	workloadName = flag.String("workload", "shop", "shop or logs")
+	workloadName = flag.String("workload", "shop", "shop, wide or logs")
 	scale        = flag.Float64("scale", 1, "multiplies the number of records")
 	via          = flag.String("via", "kafka", "kafka (run --drain) or ingest (the file)")
 	partitions   = flag.Int("partitions", 8, "partitions of the topic")
@@ -66,7 +66,7 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	args, brokers := []string{"ingest", w.table, input}, ""
+	args, brokers := []string{"ingest", w.table, input, "--no-header"}, ""
 	if *via == "kafka" {
 		broker, err := peers.Kafka(dir)
 		if err != nil {

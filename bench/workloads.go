@@ -10,6 +10,7 @@ import (
 
 	"streamer/internal/peers"
 	"streamer/internal/shop"
+	"streamer/internal/wide"
 )
 
 // workload is seeded records and the config that they go through. yardstick.py has DuckDB's side.
@@ -31,6 +32,7 @@ var workloads = map[string]workload{
 		}
 	}},
 	"logs": {1_000_000, "examples/access-logs/config.yaml", "lines", ".log", accessLog},
+	"wide": {600_000, "examples/wide-csv/config.yaml", "devices", ".csv", func() func([]byte) []byte { return wide.Rows(1) }},
 }
 
 func accessLog() func([]byte) []byte {

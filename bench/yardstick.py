@@ -12,6 +12,12 @@ command, workload, source, folder = sys.argv[1:]
 
 LOG_LINE = r'^(\S+) \S+ \S+ \[([^\]]+)\] "(\S+) (\S+) [^"]*" (\d+) (\d+) "[^"]*" "([^"]*)"$'
 
+VERSIONS = ["os_version", "app_version", "engine_version", "signature_version"]
+WIDE = {"id": "varchar"}
+for i in range(82):
+    prefix, kind = [("label", "varchar"), ("count", "integer"), ("ratio", "double")][i % 3]
+    WIDE[VERSIONS[i // 3] if i in (0, 3, 6, 9) else f"{prefix}_{i // 3 + 1}"] = kind
+
 # Each workload is a statement that parses the file once, if several tables need it, and a query for each table.
 LOAD, TABLES = {
     "shop": (
@@ -30,6 +36,10 @@ LOAD, TABLES = {
             "views": """select ts, user_id, split_part(url, '?', 1) as path, case when latency_ms > 200 then 'slow' else 'ok' end as speed
                 from e where type = 'view'""",
         },
+    ),
+    "wide": (
+        f"create temp table d as from read_csv('{source}', columns = {WIDE}, header = false, auto_detect = false)",
+        {"devices": "from d", "versions": f"select {', '.join(VERSIONS)} from d"},
     ),
     "logs": (
         "select 1",

@@ -31,8 +31,9 @@ type Content struct {
 	At io.ReaderAt
 	// Size is negative if it is not known.
 	Size int64
-	// Version is the same whenever the content is, and else differs. It is empty for what cannot be read again.
-	Version string
+	// Place is the same for a file however it was named. Version is the same there whenever the content
+	// is, and else differs; it is empty for what cannot be read again.
+	Place, Version string
 }
 
 // Stream returns a File for what can be read only once.
@@ -51,8 +52,8 @@ func LocalFile(path string) File {
 		}
 		content := &Content{Reader: file, Closer: file, Size: -1}
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			absolute, _ := filepath.Abs(path)
-			content.At, content.Size, content.Version = file, info.Size(), absolute+" "+version(info.Size(), info.ModTime())
+			content.Place, _ = filepath.Abs(path)
+			content.At, content.Size, content.Version = file, info.Size(), version(info.Size(), info.ModTime())
 		}
 		return content, nil
 	}}
@@ -97,11 +98,10 @@ func WebFile(address *url.URL) File {
 		content := &Content{Reader: response.Body, Closer: response.Body, Size: response.ContentLength}
 		if validator := cmp.Or(response.Header.Get("ETag"), response.Header.Get("Last-Modified")); validator != "" {
 			// A signature differs from one run to the next; any other query says which file it is.
-			identity := address.String()
+			content.Place, content.Version = address.String(), fmt.Sprint(validator, " ", response.ContentLength)
 			if query := address.Query(); query.Has("sig") || query.Has("X-Amz-Signature") || query.Has("X-Goog-Signature") {
-				identity = name
+				content.Place = name
 			}
-			content.Version = fmt.Sprint(identity, " ", validator, " ", response.ContentLength)
 		}
 		return content, nil
 	}}
@@ -135,7 +135,7 @@ func StoredFile(s store.Store, key, name string) File {
 			return n, err
 		})
 		inOrder := bufio.NewReaderSize(io.NewSectionReader(at, 0, file.Size()), int(min(file.Size(), readAtOnce)))
-		return &Content{Reader: inOrder, Closer: file, At: at, Size: file.Size(), Version: name + " " + opened}, nil
+		return &Content{Reader: inOrder, Closer: file, At: at, Size: file.Size(), Place: name, Version: opened}, nil
 	}}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,11 @@ type Files struct {
 	// Tags are recorded as ingested once all files are. Unless is one of them; if it already is, nothing is read.
 	Tags   []string
 	Unless string
+	// AllFailed reports whether this command has committed that many messages, and only failures came of them.
+	// The tags are then not recorded, so that the command can be corrected.
+	AllFailed func(messages int64) bool
+	// IfChanged says what to do with a file of which an interrupted run committed another version. Empty stops.
+	IfChanged IfChanged
 	// Watch, if set, returns a writer to copy a file's bytes to as they are read. size may be negative.
 	Watch func(name string, size int64) io.Writer
 
@@ -37,6 +43,15 @@ type Files struct {
 	// keys has the key of each file that has been opened; it is empty for one that cannot be read again.
 	keys []string
 }
+
+// IfChanged is Continue, Restart or empty.
+type IfChanged string
+
+// Continue skips as many records as were committed; Restart reads from the start.
+const (
+	Continue IfChanged = "continue"
+	Restart  IfChanged = "restart"
+)
 
 // Committed implements Source.
 func (*Files) Committed(context.Context, *journal.State) {}
@@ -60,6 +75,7 @@ func (f *Files) Read(ctx context.Context, to Receiver) error {
 		}
 		conditions = append(conditions, journal.Mark{Key: f.tagKey(f.Unless)})
 	}
+	var messages int64
 	times := map[string]int{} // one command may name a file twice
 	for i, file := range f.Files {
 		times[file.Name]++
@@ -67,9 +83,17 @@ func (f *Files) Read(ctx context.Context, to Receiver) error {
 		if err := f.readFile(ctx, i, times[file.Name], state, fed); err != nil {
 			return cmp.Or(to.Flush(), err)
 		}
-		done = append(done, fed.forget())
+		done, messages = append(done, fed.forget()), messages+fed.position()
 	}
-	for _, tag := range f.Tags {
+	tags := f.Tags
+	if len(tags) > 0 {
+		if err := to.Flush(); err != nil {
+			return err
+		} else if f.AllFailed(messages) {
+			tags = nil
+		}
+	}
+	for _, tag := range tags {
 		if mark := (journal.Mark{Key: f.tagKey(tag), To: "true"}); state.Marks[mark.Key] == "" && !slices.Contains(done, mark) {
 			done = append(done, mark)
 		}
@@ -90,11 +114,13 @@ func (f *Files) readFile(ctx context.Context, i, repeats int, state *journal.Sta
 	}
 	defer content.Close()
 	once := content.Version == ""
-	key := f.progressKey(content, repeats)
+	key := f.progressKey(content, i, repeats)
 	fed.progress = journal.Mark{Key: key, To: state.Marks[key]}
 	if again && key != f.keys[i] {
 		committed, _ := offsetAt(state, f.keys[i])
 		return stopf("%s changed while it was being ingested; its first %d records are committed", file.Name, committed)
+	} else if err := f.settleEarlierVersion(state, fed); err != nil {
+		return err
 	} else if !again {
 		f.keys, f.Resumed = append(f.keys, key), f.Resumed+fed.position()
 		if once {
@@ -113,19 +139,41 @@ func (f *Files) readFile(ctx context.Context, i, repeats int, state *journal.Sta
 	return err
 }
 
+// settleEarlierVersion deals with what an interrupted run committed of the file before it changed.
+func (f *Files) settleEarlierVersion(state *journal.State, fed *feed) error {
+	place := path.Dir(fed.progress.Key) + "/"
+	for key, at := range state.Marks {
+		if !strings.HasPrefix(key, place) || fed.progress.To != "" {
+			continue
+		}
+		marks := []journal.Mark{{Key: key, From: at}}
+		switch f.IfChanged {
+		case Continue:
+			fed.progress.To = at
+			marks = append(marks, fed.progress)
+		case Restart:
+		default:
+			return stopf("%s has changed since an unfinished ingest committed its first %s records; "+
+				"give --if-changed continue to go on after those, or --if-changed restart to ingest all of it", fed.origin.File, at)
+		}
+		return cmp.Or(fed.to.Add(Chunk{Also: marks}), fed.to.Flush())
+	}
+	return nil
+}
+
 // progressKey is empty if a rerun could not tell that it has the same content.
-func (f *Files) progressKey(content *Content, repeats int) string {
-	version := content.Version
+func (f *Files) progressKey(content *Content, number, repeats int) string {
+	place, version := content.Place, content.Version
 	if version == "" && f.Unless != "" { // the tag says that it is the same, and its start is checked
 		const checked = 64 << 10
 		buffered := bufio.NewReaderSize(content.Reader, checked)
 		start, _ := buffered.Peek(checked) // reading meets any error again
-		content.Reader, version = buffered, digest(f.Unless, string(start))
+		content.Reader, place, version = buffered, digest(f.Unless, strconv.Itoa(number)), string(start)
 	}
 	if version == "" {
 		return ""
 	}
-	return "ingest/" + f.Table + "/" + digest(version, strconv.Itoa(repeats))
+	return "ingest/" + f.Table + "/" + digest(place, strconv.Itoa(repeats)) + "/" + digest(version)
 }
 
 func (f *Files) watch(name string, content *Content) {

@@ -52,7 +52,7 @@ type Receipt struct {
 	Records  int64 `json:"records"`
 	Failures int64 `json:"failures"`
 	// Duplicate says that its idempotency key had already committed, so nothing was done.
-	Duplicate bool `json:"duplicate,omitempty"`
+	Duplicate bool `json:"-"`
 }
 
 type request struct {

@@ -24,6 +24,7 @@ import (
 //
 //	files/SOURCE/NAME          the version that was ingested, then " gone " and a time while the file is missing
 //	files/SOURCE/NAME/VERSION  how many of that version's records are committed, until all are
+//	files/SOURCE/NAME/VERSION/cut  1 once a failure row says that the version went before all were
 type Watcher struct {
 	Source *config.Source
 	Store  store.Store
@@ -104,6 +105,9 @@ func (w *Watcher) look(ctx context.Context, to Receiver) (waiting bool, err erro
 	}
 	files = slices.DeleteFunc(files, func(f store.Info) bool { return !w.wants(f) })
 	slices.SortFunc(files, func(a, b store.Info) int { return cmp.Or(a.Modified.Compare(b.Modified), cmp.Compare(a.Key, b.Key)) })
+	if err := w.reportUnfinished(to, state, files); err != nil {
+		return false, err
+	}
 	sighted, settle := map[string]time.Time{}, time.Duration(w.Source.Files.Settle)
 	for _, f := range files {
 		key := w.progressKey(f)
@@ -142,7 +146,7 @@ func (w *Watcher) ingest(ctx context.Context, to Receiver, state *journal.State,
 		return err
 	}
 	defer content.Close()
-	if !strings.HasSuffix(content.Version, " "+listed) { // the next listing has it
+	if content.Version != listed { // the next listing has it
 		return nil
 	}
 	done, key := journal.Mark{Key: w.doneKey(f.Key), From: state.Marks[w.doneKey(f.Key)]}, w.progressKey(f)
@@ -160,6 +164,26 @@ func (w *Watcher) ingest(ctx context.Context, to Receiver, state *journal.State,
 	}
 	done.To = listed
 	return to.Add(Chunk{Also: []journal.Mark{fed.forget(), done}})
+}
+
+// reportUnfinished gives a failure row to each version that went while only a part of it was committed.
+// Its position stays, since a mount may come back.
+func (w *Watcher) reportUnfinished(to Receiver, state *journal.State, files []store.Info) error {
+	for key, at := range state.Marks {
+		name, isOurs := strings.CutPrefix(key, w.marks())
+		if !isOurs || strings.Count(name, "/") != 1 || state.Marks[key+"/cut"] != "" ||
+			slices.ContainsFunc(files, func(f store.Info) bool { return w.progressKey(f) == key }) {
+			continue
+		}
+		name, _ = url.PathUnescape(path.Dir(name))
+		fed := &feed{to: to, origin: format.Origin{File: w.Location + name}, progress: journal.Mark{Key: key + "/cut"}, also: []journal.Mark{{Key: key, From: at, To: at}}}
+		committed, _ := offsetAt(state, key)
+		cause := fmt.Errorf("the file was removed or replaced while it was being ingested; only its first %d records are committed", committed)
+		if err := fed.add(format.Layout{}, []format.Message{{Line: committed + 1, Refused: cause}}); err != nil {
+			return err
+		}
+	}
+	return to.Flush()
 }
 
 // tidy forgets files that have been missing for a week. Sooner, a mount that came back would be ingested again.

@@ -169,12 +169,3 @@ func TestVerifyFindsWhatCannotBeRepaired(t *testing.T) {
 	s.fails(exitFailed, "the journal cannot mend", "verify")
 	s.fails(exitFailed, "opening an extent of table events", "query", "events")
 }
-
-func TestExamples(t *testing.T) {
-	t.Parallel()
-	s := &site{T: t, dir: t.TempDir()}
-	s.check(os.CopyFS(s.dir, os.DirFS("../../examples/access-logs")))
-	s.must("ingest", "lines", s.path("access.log"))
-	s.want(`["2027-01-02T08:15:02.000000Z","/products/3117?page=2",200] ["2027-01-02T08:15:03.000000Z","/cart",500]`, "query", "requests", "[.time, .path, .status]")
-	s.fails(exitFailed, "not an access-log line", "ingest", "lines", s.write("other.log", "hello"))
-}

@@ -177,14 +177,20 @@ func eventHubsVersions() kfake.Opt {
 	return kfake.MaxVersions(versions)
 }
 
-func TestEventHubsByConnectionString(t *testing.T) {
-	t.Parallel()
+// newEventHub returns a topic on a stand-in for Event Hubs.
+func newEventHub(t *testing.T, partitions int32) (p *topic, connection string, c certificate) {
+	t.Helper()
 	c, port := newCertificate(t), freeAddress()
-	connection := "Endpoint=sb://" + port + "/;SharedAccessKeyName=listen;SharedAccessKey=hub+key/x="
+	connection = "Endpoint=sb://" + port + "/;SharedAccessKeyName=listen;SharedAccessKey=hub+key/x="
 	startFake(t, kfake.NumBrokers(1), kfake.TLS(c.config), eventHubsVersions(), kfake.EnableSASL(), kfake.Superuser("PLAIN", "$ConnectionString", connection),
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, port) }))
-	p := newTopic(t, port, 2, kgo.DialTLSConfig(c.config), kgo.ProducerBatchCompression(kgo.GzipCompression()),
-		kgo.SASL(plain.Auth{User: "$ConnectionString", Pass: connection}.AsMechanism()))
+	return newTopic(t, port, partitions, kgo.DialTLSConfig(c.config), kgo.ProducerBatchCompression(kgo.GzipCompression()),
+		kgo.SASL(plain.Auth{User: "$ConnectionString", Pass: connection}.AsMechanism())), connection, c
+}
+
+func TestEventHubsByConnectionString(t *testing.T) {
+	t.Parallel()
+	p, connection, c := newEventHub(t, 2)
 	p.configure("sources: {events: {event_hubs: {connection_string: '%s', hub: %s, group: %[2]s, tls: {ca: %s}}}}\n%s", connection, p.name, c.certFile, eventTables)
 	for range 2 {
 		records := p.records(50)

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"streamer/consumer"
 	"streamer/internal/app"
 	"streamer/internal/config"
 	"streamer/internal/output"
@@ -93,6 +94,12 @@ func (c *cli) ingestCommand() *cobra.Command {
 		var ok bool
 		if request.CreationTime, ok = table.ParseTime(text); !ok || request.CreationTime.Year() < 1 || request.CreationTime.Year() > 9999 {
 			return errors.New("write a time such as 2026-12-01T00:00:00Z")
+		}
+		return nil
+	})
+	flags.Func("if-changed", "for a file that changed after an unfinished ingest, `WHAT` to do: continue or restart", func(text string) error {
+		if request.IfChanged = consumer.IfChanged(text); request.IfChanged != consumer.Continue && request.IfChanged != consumer.Restart {
+			return errors.New("write continue or restart")
 		}
 		return nil
 	})

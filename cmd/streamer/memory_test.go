@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"streamer/internal/peers"
+	"streamer/internal/wide"
 )
 
 // backlog sends records with so many bytes of random text each.
@@ -96,6 +97,17 @@ func TestMemoryHoldsWithLargeRecords(t *testing.T) {
 		t.Errorf("peak %.0f MiB, %d rows", peak, s.count("copy"))
 	} else {
 		t.Logf("20 records of 30 MiB: peak %.0f of 512 MiB", peak)
+	}
+}
+
+func TestMemoryHoldsWithAFileFarLargerThanIt(t *testing.T) {
+	const parts, rows = 100, 10_000
+	s := newSite(t, "").useExample("wide-csv", "tables:", "memory: 128MiB\ntables:")
+	ingest := s.start("ingest", "devices", s.write("large.csv.gz", strings.Repeat(gzipped(string(wide.File(rows))), parts)))
+	if peak := ingest.peakMiB(); peak > 128 || s.count("devices") != parts*rows {
+		t.Errorf("peak %.0f MiB, %d rows", peak, s.count("devices"))
+	} else {
+		t.Logf("%d rows of CSV: peak %.0f of 128 MiB", parts*rows, peak)
 	}
 }
 

@@ -51,6 +51,16 @@ func testStore(t *testing.T, address func(prefix string) string, outsideLake str
 	s.wantEachOnce("a", len(rows))
 	s.must("verify")
 	s.wantOutside(outsideLake, "a", rows)
+
+	// The lake's own files serve as input.
+	folder, query, _ := strings.Cut(address("lake/a/data"), "?")
+	s = newSite(t, "sources: {watched: {files: {url: '%s?%s', suffix: .parquet, settle: 1ms}}}\ntables: {watched: {columns: {id: long}}, named: {columns: {id: long}}}", folder, query)
+	s.must("ingest", "named", folder+"/**/*.parquet?"+query)
+	s.wantEachOnce("named", len(rows))
+	for range 2 {
+		s.must("run", "--drain")
+	}
+	s.wantEachOnce("watched", len(rows))
 }
 
 func TestS3(t *testing.T) {

@@ -30,6 +30,7 @@ type Ingest struct {
 	// IfNotExists is a further tag. If the table has had it, nothing is read.
 	IfNotExists  string
 	CreationTime time.Time
+	IfChanged    consumer.IfChanged
 	// Watch, if set, returns a writer to copy a file's bytes to as they are read.
 	Watch func(name string, size int64) io.Writer
 }
@@ -76,7 +77,10 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 	if err != nil {
 		return result, err
 	}
-	files := &consumer.Files{Table: name, Tags: request.Tags, Unless: request.IfNotExists, Watch: request.Watch}
+	files := &consumer.Files{Table: name, Tags: request.Tags, Unless: request.IfNotExists, Watch: request.Watch, IfChanged: request.IfChanged}
+	files.AllFailed = func(messages int64) bool {
+		return result.Messages == messages && len(result.Rows) == 1 && result.Rows[table.Failures] > 0
+	}
 	if files.Unless != "" && !slices.Contains(files.Tags, files.Unless) && !slices.Contains(files.Tags, "ingest-by:"+files.Unless) {
 		files.Tags = append(files.Tags, files.Unless)
 	}

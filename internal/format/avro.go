@@ -19,23 +19,13 @@ import (
 
 const avroMagic = "Obj\x01"
 
-// avroRecord keeps a record's fields in the order of its schema.
-type avroRecord struct {
-	fields []avro.SchemaField
-	values map[string]any
-}
-
 // avroOptions has the library hand over what its own Go types would lose: a
-// decimal's scale, the order of fields, and whether a time is a day, an instant or a clock's reading.
+// decimal's scale, and whether a time is a day, an instant or a clock's reading.
 var avroOptions = func() []avro.SchemaOpt {
 	options := []avro.SchemaOpt{avro.WithLaxNames(avro.JavaNaming)}
 	decode := func(logical, physical string, f func(any, *avro.SchemaNode) (any, error)) {
 		options = append(options, avro.CustomType{LogicalType: logical, AvroType: physical, Decode: f})
 	}
-	decode("", "record", func(v any, node *avro.SchemaNode) (any, error) {
-		values, _ := v.(map[string]any)
-		return avroRecord{node.Fields, values}, nil
-	})
 	decode("date", "int", func(v any, _ *avro.SchemaNode) (any, error) {
 		days, _ := v.(int32)
 		return date(int64(days)), nil
@@ -122,16 +112,12 @@ func (b *builder) fromAvro(v any, depth int) value.Value {
 			items[i] = b.fromAvro(v[i], depth+1)
 		}
 		return value.Array(items)
-	case avroRecord:
-		members = b.arena.Members(len(v.fields))
-		for i := range members {
-			members[i] = value.Member{Key: v.fields[i].Name, Value: b.fromAvro(v.values[v.fields[i].Name], depth+1)}
-		}
 	case map[string]any:
-		members = b.arena.Members(len(v))
-		for i, key := range slices.Sorted(maps.Keys(v)) {
-			members[i] = value.Member{Key: b.text(key).Str(), Value: b.fromAvro(v[key], depth+1)}
+		members = b.arena.Members(len(v))[:0]
+		for key, field := range v {
+			members = append(members, value.Member{Key: b.text(key).Str(), Value: b.fromAvro(field, depth+1)})
 		}
+		slices.SortFunc(members, value.CompareKeys)
 	default:
 		b.err = fmt.Errorf("an Avro value of Go type %T is not supported", v)
 	}
@@ -152,7 +138,7 @@ func (c *Codec) openAvro(r io.Reader, body config.Format) (*avroFile, error) {
 	limit := int64(c.limits.MaxValueSize)
 	reader, err := ocf.NewReader(r, ocf.WithSchemaOpts(avroOptions...), ocf.WithMaxBlockBytes(limit), ocf.WithMaxDecompressedBlockBytes(limit))
 	if err != nil {
-		return nil, fmt.Errorf("not an Avro container: %w", err)
+		return nil, fmt.Errorf("not an Avro container with the codec null, deflate, snappy or zstandard: %w", err)
 	}
 	f := &avroFile{Reader: reader, codec: c, layout: Layout{Format: config.JSON, piece: true}}
 	if root := reader.Schema().Root(); strings.TrimPrefix(root.Namespace+"."+root.Name, ".") == "Microsoft.ServiceBus.Messaging.EventData" {
@@ -172,8 +158,8 @@ func (f *avroFile) next() (Layout, []Message, error) {
 			break
 		}
 		var m Message
-		if record, ok := decoded.(avroRecord); ok && f.layout.capture {
-			m = captured(record.values)
+		if record, ok := decoded.(map[string]any); ok && f.layout.capture {
+			m = captured(record)
 		} else {
 			m.Record, m.Refused = b.finish(b.fromAvro(decoded, 0))
 			m.size = approximateSize(m.Record)

@@ -165,10 +165,11 @@ func (d *Decoder) rows(text string, layout Layout, columns *Columns) (err error)
 	}
 	for width := file.width; text != ""; {
 		next, err := d.dialect.row(text)
+		isOneValue := text[0] == '"' && len(d.dialect.fields) == 1 && cmp.Or(width, len(d.keys)) == 1 // "" is how a writer tells it from a blank row
 		switch text = text[next:]; {
 		case err != nil:
 			return err
-		case d.dialect.isBlank():
+		case d.dialect.isBlank() && !isOneValue:
 		case wantsHeader:
 			header, err := d.dialect.names()
 			if err != nil {

@@ -23,13 +23,15 @@ type opening struct {
 	// known counts its names that the table knows, and filled its fields that are not blank.
 	known, filled int
 	firstWidth    int
-	err           error
+	// mayBeTitle says that it has only its first field, and a later row has more.
+	mayBeTitle bool
+	err        error
 }
 
 func (s *splitter) readOpening(separator byte) (best opening) {
 	text, d := value.View(s.pending), dialect{separator: separator, format: s.layout.Format}
 	best.layout.separator = separator
-	for start, rows := 0, 0; start < len(text) && rows < openingRows; {
+	for start, rows, fullest := 0, 0, 0; start < len(text) && rows < openingRows; {
 		length, err := d.row(text[start:])
 		if err != nil {
 			length, _ = s.lineEnd(start)
@@ -45,8 +47,11 @@ func (s *splitter) readOpening(separator byte) (best opening) {
 				row.known++
 			}
 		}
-		// With no names to go by, only rows of a single field can be a title.
-		if rows++; row.known > best.known || row.known == best.known && row.filled > best.filled && (row.known > 0 || best.filled <= 1) {
+		if fullest >= max(row.filled, 2) && 2*row.known <= row.filled { // data that happens to hold a column's name
+			row.known = 0
+		}
+		best.mayBeTitle = best.mayBeTitle || best.filled == 1 && row.filled > 1 && best.layout.header != nil && best.layout.header[0] != ""
+		if rows, fullest = rows+1, max(fullest, row.filled); rows == 1 || row.known > best.known || row.known == best.known && row.known > 0 && row.filled > best.filled {
 			row.layout.header, row.err = d.names()
 			row.layout.headerText, row.layout.width = strings.TrimRight(text[row.start:row.end], "\r\n")+"\n", len(d.fields)
 			best = row
@@ -77,7 +82,7 @@ func (s *splitter) openCSV() error {
 			best = other
 		}
 	}
-	if reading.Header == nil && s.columns.Ordinals && best.known == 0 {
+	if reading.Header == nil && s.columns.Ordinals && 2*best.known <= len(s.columns.Known) {
 		hasHeader = false
 	}
 	s.dialect = dialect{separator: best.layout.separator, format: s.layout.Format}
@@ -93,6 +98,9 @@ func (s *splitter) openCSV() error {
 	case best.known == 0 && len(s.columns.Known) > 0 && !s.columns.Ordinals:
 		return &HeaderError{fmt.Errorf("no row near the top names any of %s; if the file has no header, say so with --no-header or header: false",
 			strings.Join(s.columns.Known[:min(len(s.columns.Known), 8)], ", "))}
+	case best.known == 0 && best.filled == 1 && reading.Header == nil && slices.ContainsFunc(openings, func(o opening) bool { return o.mayBeTitle }):
+		return &HeaderError{errors.New("the first row may be a title or the header, and the table has no columns to tell by; " +
+			"remove the title, or say that it is the header with --header or header: true")}
 	}
 	s.layout.csv = new(best.layout)
 	for left := best.start; left > 0; { // a title has fewer fields than the header; anything else may be data
@@ -126,7 +134,7 @@ func (s *splitter) cutCSV() bool {
 	}
 	row := bytes.TrimSuffix(s.pending[:end], []byte("\r"))
 	// Files that were joined repeat their header.
-	isHeader := s.layout.csv != nil && len(row)+1 == len(s.layout.csv.headerText) && strings.HasPrefix(s.layout.csv.headerText, value.View(row))
+	isHeader := s.layout.csv != nil && s.layout.csv.width > 1 && len(row)+1 == len(s.layout.csv.headerText) && strings.HasPrefix(s.layout.csv.headerText, value.View(row))
 	if isHeader || !slices.ContainsFunc(row, func(c byte) bool { return c != s.dialect.separator && c != ' ' }) {
 		s.advance(end)
 	} else {

@@ -57,6 +57,8 @@ func (in *Ingest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status, receipt, err := in.serve(w, r)
 	if err != nil {
 		reply(w, status, failure{err.Error()})
+	} else if receipt.Duplicate { // whose counts are not known
+		reply(w, status, map[string]bool{"duplicate": true})
 	} else {
 		reply(w, status, receipt)
 	}
@@ -121,6 +123,9 @@ var mediaTypes = map[string]config.Format{
 
 func (in *Ingest) reading(table string, query url.Values, contentType string) (reading consumer.Reading, err error) {
 	media, parameters, _ := mime.ParseMediaType(contentType)
+	if strings.HasPrefix(media, "multipart/") {
+		return reading, errors.New("send the file as the whole body, as curl --data-binary does, and not as a form")
+	}
 	_, reading.Options = in.plan.Files(in.source, table)
 	reading.Options.MaxBytes, reading.Options.Format = int64(in.config.Limits.MaxRecordSize), mediaTypes[media]
 	if charset := parameters["charset"]; charset != "" {

@@ -27,8 +27,8 @@ var (
 
 // markedNumbers has the syntax of a number for each decimal mark. The other mark, a space or an apostrophe may group its digits.
 var markedNumbers = map[string]*regexp.Regexp{
-	".": regexp.MustCompile(`^[-+]?(\d*|\d{1,3}(,\d\d)*([, '\x{a0}\x{202f}]\d{3})+)(\.\d*)?([eE][-+]?\d+)?$`),
-	",": regexp.MustCompile(`^[-+]?(\d*|\d{1,3}([. '\x{a0}\x{202f}]\d{3})+)(,\d*)?([eE][-+]?\d+)?$`),
+	".": regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}(,\d\d)*([, '\x{a0}\x{202f}]\d{3})+)(\.\d*)?([eE][-+]?\d+)?$`),
+	",": regexp.MustCompile(`^[-+]?(\d*|[1-9]\d{0,2}([. '\x{a0}\x{202f}]\d{3})+)(,\d*)?([eE][-+]?\d+)?$`),
 }
 
 // unmark respells text that has a decimal mark as a plain number.
