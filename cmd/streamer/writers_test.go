@@ -42,8 +42,9 @@ func TestMessagesOfOutsideSerializers(t *testing.T) {
 	_, err := peers.Python(nil, "cmd/streamer/testdata/writers.py", "messages", p.dir, p.broker, p.name, registry.URL)
 	p.check(err)
 	p.drain()
+	p.want("", "failures", ".error")
 	p.want(writtenRows, "query", "rows", writtenColumns)
-	p.want(`{"tenant":"x"}`, "query", "clicks", "._key")
+	p.want(`{"tenant":"x"}`, "query", "clicks", "._key | fromjson")
 
 	p.must("ingest", "clicks", p.path("click.pb"), "--schema", p.path("click.proto"), "--message", "Click")
 	const click = `{"id":18446744073709551615,"kind":"BUY","at":"2026-07-03T19:32:03.000456Z","took":"00:00:01.500000",` +

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -94,11 +95,22 @@ func parseRegisteredProto(name string, sources map[string]string) (schema, error
 		descriptor := new(descriptorpb.FileDescriptorProto)
 		if data, err := base64.StdEncoding.DecodeString(text); err == nil && proto.Unmarshal(data, descriptor) == nil {
 			descriptor.Name = &path
+			nameForJSON(descriptor.MessageType)
 			return protocompile.SearchResult{Proto: descriptor}, nil
 		}
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	}))
 	return protoFile{file}, err
+}
+
+// nameForJSON fills in what Python leaves out of a descriptor, and the compiler takes for a conflict.
+func nameForJSON(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			field.JsonName = cmp.Or(field.JsonName, field.Name)
+		}
+		nameForJSON(message.NestedType)
+	}
 }
 
 // protoFile decodes a registry's message, which starts by saying which of the file's types it has.
