@@ -86,7 +86,8 @@ func (r *Requests) Submit(ctx context.Context, table, key string, body []byte, r
 			break
 		} else if err != nil {
 			return Receipt{}, err
-		} else if messages[len(messages)-1].Offset >= MaxRequestRecords {
+		}
+		if messages[len(messages)-1].Offset >= MaxRequestRecords {
 			return Receipt{}, ErrTooManyRecords
 		}
 		q.layouts, q.pieces = append(q.layouts, layout), append(q.pieces, messages)

@@ -33,7 +33,7 @@ func zipped(name, text string) string {
 	archive := zip.NewWriter(&out)
 	w, _ := archive.Create(name)
 	_, _ = w.Write([]byte(text))
-	archive.Close()
+	_ = archive.Close()
 	return out.String()
 }
 

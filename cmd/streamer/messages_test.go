@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -77,7 +78,7 @@ func TestWrongRegistryAddressIsNoFailureOfTheData(t *testing.T) {
 	p.read("", "registry: {url: '"+other.URL+"', username: u, password: hidden-word}")
 	p.produceText(avroOrder(1, 0))
 	daemon := p.start("run").await("status 404")
-	if daemon.signal(9).wait(); p.count("_failures") != 0 {
+	if daemon.signal(syscall.SIGKILL).wait(); p.count("_failures") != 0 {
 		t.Error("the message became a failure")
 	}
 	p.wantHidden("hidden-word", daemon)
@@ -119,7 +120,7 @@ func gzipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, _ = w.Write([]byte(text))
-	w.Close()
+	_ = w.Close()
 	return out.String()
 }
 

@@ -95,7 +95,7 @@ func (s *Separator) UnmarshalText(text []byte) error {
 	if string(text) == "tab" || string(text) == `\t` {
 		text = []byte("\t")
 	}
-	if len(text) != 1 || text[0] == 0 || strings.Contains("\"\r\n", string(text)) {
+	if len(text) != 1 || text[0] == 0 || strings.ContainsAny(string(text), "\"\r\n") {
 		return Errorf("%q is not a separator; give one ASCII character in quotes, or tab", text)
 	}
 	*s = Separator(text[0])

@@ -54,12 +54,12 @@ func (in *Ingest) authorized(r *http.Request) bool {
 }
 
 func (in *Ingest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status, receipt, err := in.serve(w, r)
-	if err != nil {
+	switch status, receipt, err := in.serve(w, r); {
+	case err != nil:
 		reply(w, status, failure{err.Error()})
-	} else if receipt.Duplicate { // whose counts are not known
+	case receipt.Duplicate: // whose counts are not known
 		reply(w, status, map[string]bool{"duplicate": true})
-	} else {
+	default:
 		reply(w, status, receipt)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -169,4 +170,17 @@ func TestGrow(t *testing.T) {
 			t.Errorf("%v was accepted", next)
 		}
 	}
+}
+
+func FuzzShortNumber(f *testing.F) {
+	for _, text := range []string{"0", "-0", "-12", ".5", "5.", "1.2.3", "0.1", "-999999999.99999", "123456789012345", "007", "-", "1e3"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		unscaled, scale, ok := shortNumber(text)
+		_, isNumeral := parseNumeral(text)
+		if want, err := strconv.ParseFloat(text, 64); ok && (err != nil || !isNumeral || math.Float64bits(float64(unscaled)/math.Pow10(scale)) != math.Float64bits(want)) {
+			t.Errorf("%q gave %d and %d", text, unscaled, scale)
+		}
+	})
 }

@@ -28,8 +28,9 @@ func (c *compiler) matching(f *gojq.Func) (node, bool) {
 		}), true
 	}
 	// Here no match gives null, and then no output.
+	matcher := newMatcher(re)
 	captured := c.m.native("["+spelled+"][0]", func(m *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
-		return m.captures(re, in.Str()), isText(in)
+		return m.captures(matcher, in.Str()), isText(in)
 	})
 	return pipe(captured, branch(self, self, nothing)), true
 }
@@ -81,8 +82,8 @@ func consumes(re *syntax.Regexp) bool {
 	}
 }
 
-func (m *Machine) captures(re *regexp.Regexp, text string) value.Value {
-	spans := re.FindStringSubmatchIndex(text)
+func (m *Machine) captures(re *matcher, text string) value.Value {
+	spans := re.find(text)
 	if spans == nil {
 		return value.Null
 	}
