@@ -122,7 +122,11 @@ func (f *File) nextPart() (part, error) {
 // open returns nil for an archive, whose files come next.
 func (f *File) open(content io.Reader, name string, at *io.SectionReader, layers int) (part, error) {
 	format := cmp.Or(f.options.Format, f.codec.Format(), config.FormatOf(name), config.FormatOf(f.options.Name), config.JSON)
-	r := bufio.NewReaderSize(content, blockSize)
+	bufferSize := int64(blockSize)
+	if at != nil { // a small file's messages must not hold on to a whole block
+		bufferSize = min(bufferSize, at.Size()+1<<10)
+	}
+	r := bufio.NewReaderSize(content, int(bufferSize))
 	start, err := r.Peek(4)
 	if len(start) == 0 && errors.Is(err, io.EOF) {
 		return nil, nil //nolint:nilnil // no part

@@ -160,7 +160,7 @@ func (s *splitter) fill() error {
 		atLeast = min(2*len(s.pending), int(s.codec.limits.MaxRecordSize)+blockSize)
 	}
 	if cap(s.pending) < atLeast {
-		s.pending = append(make([]byte, 0, max(blockSize, atLeast)), s.pending...)
+		s.pending = append(make([]byte, 0, max(s.raw.Size(), atLeast)), s.pending...)
 	}
 	for len(s.pending) < atLeast || len(s.pending) < cap(s.pending) && s.raw.Buffered() > 0 {
 		n, err := s.text.Read(s.pending[len(s.pending):cap(s.pending)])
