@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/big"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,6 +33,10 @@ var avroOptions = func() []avro.SchemaOpt {
 		days, _ := v.(int32)
 		return date(int64(days)), nil
 	})
+	decode("time-micros", "long", func(v any, _ *avro.SchemaNode) (any, error) {
+		micros, _ := v.(int64)
+		return span(micros/1e6, micros%1e6*1000), nil
+	})
 	for unit, perSecond := range map[string]int64{"millis": 1e3, "micros": 1e6, "nanos": 1e9} {
 		decode("local-timestamp-"+unit, "long", func(v any, _ *avro.SchemaNode) (any, error) {
 			count, _ := v.(int64)
@@ -45,29 +52,74 @@ var avroOptions = func() []avro.SchemaOpt {
 	return options
 }()
 
-type avroSchema struct{ *avro.Schema }
+// avroMeter counts what the library builds, which for a few bytes may be any amount. It belongs to one goroutine.
+type avroMeter struct{ left int }
+
+func (m *avroMeter) options() []avro.SchemaOpt {
+	const perContainer, perValue = 128, 32
+	options := slices.Clone(avroOptions)
+	for _, kind := range []string{"record", "map", "array"} {
+		options = append(options, avro.CustomType{AvroType: kind, Decode: func(v any, _ *avro.SchemaNode) (any, error) {
+			items, _ := v.([]any)
+			members, _ := v.(map[string]any)
+			if m.left -= perContainer + perValue*(len(items)+len(members)); m.left < 0 {
+				return nil, errTooManyValues
+			}
+			return v, nil
+		}})
+	}
+	return options
+}
+
+var quotedData = regexp.MustCompile(`"(\\.|[^"])*"|-?\b\d+\b`)
+
+// avroCause is the library's error without the data that it quotes.
+func avroCause(problem string, err error) error {
+	if errors.Is(err, errTooManyValues) {
+		return errTooManyValues
+	}
+	return fmt.Errorf(problem, quotedData.ReplaceAllString(err.Error(), "..."))
+}
+
+// avroSchema has a parsed copy, with its own meter, for each goroutine.
+type avroSchema struct{ copies *sync.Pool }
+
+type meteredSchema struct {
+	*avro.Schema
+	avroMeter
+}
 
 // parseAvro parses a schema, after those whose types it refers to.
 func parseAvro(text string, references ...string) (schema, error) {
-	var cache avro.SchemaCache
-	var parsed *avro.Schema
-	for _, part := range append(references, text) {
-		var err error
-		if parsed, err = cache.Parse(part, avroOptions...); err != nil {
-			return nil, fmt.Errorf("not an Avro schema: %w", err)
+	parse := func() (parsed *meteredSchema, err error) {
+		var cache avro.SchemaCache
+		parsed = new(meteredSchema)
+		options := parsed.options()
+		for _, part := range slices.Concat(references, []string{text}) {
+			if parsed.Schema, err = cache.Parse(part, options...); err != nil {
+				return nil, fmt.Errorf("not an Avro schema: %w", err)
+			}
 		}
+		return parsed, nil
 	}
-	return avroSchema{parsed}, nil
+	_, err := parse()
+	return avroSchema{&sync.Pool{New: func() any {
+		parsed, _ := parse() // it has parsed once
+		return parsed
+	}}}, err
 }
 
 func (s avroSchema) decode(data []byte, b *builder) (value.Value, error) {
+	parsed := s.copies.Get().(*meteredSchema) //nolint:forcetypeassert // the pool holds nothing else
+	defer s.copies.Put(parsed)
 	var decoded any
-	rest, err := s.Decode(data, &decoded, avro.AliasInput())
+	parsed.left = b.maxBytes
+	rest, err := parsed.Decode(data, &decoded, avro.AliasInput())
 	if err == nil && len(rest) > 0 {
-		err = fmt.Errorf("%d bytes are left over", len(rest))
+		err = errors.New("bytes are left over")
 	}
 	if err != nil {
-		return value.Null, fmt.Errorf("the data does not fit its Avro schema (%w); is it the right schema, and is a registry's header expected?", err)
+		return value.Null, avroCause("the data does not fit its Avro schema (%s); is it the right schema, and is a registry's header expected?", err)
 	}
 	return b.finish(b.fromAvro(decoded, 0))
 }
@@ -98,6 +150,9 @@ func (b *builder) fromAvro(v any, depth int) value.Value {
 		return instant(v, true)
 	case time.Duration:
 		return span(int64(v/time.Second), int64(v%time.Second))
+	case *big.Rat:
+		digits, _ := v.FloatPrec()
+		return value.Digits(v.FloatString(digits))
 	case avro.Duration:
 		return value.String(v.String())
 	}
@@ -127,6 +182,7 @@ func (b *builder) fromAvro(v any, depth int) value.Value {
 // avroFile reads an object container file.
 type avroFile struct {
 	*ocf.Reader
+	meter  *avroMeter
 	codec  *Codec
 	layout Layout
 	// failed ends the file, once the records before it have been given.
@@ -135,12 +191,12 @@ type avroFile struct {
 
 // openAvro reads a container. body is the format of the events, if it is from Event Hubs Capture.
 func (c *Codec) openAvro(r io.Reader, body config.Format) (*avroFile, error) {
-	limit := int64(c.limits.MaxValueSize)
-	reader, err := ocf.NewReader(r, ocf.WithSchemaOpts(avroOptions...), ocf.WithMaxBlockBytes(limit), ocf.WithMaxDecompressedBlockBytes(limit))
+	limit, meter := int64(c.limits.MaxValueSize), new(avroMeter)
+	reader, err := ocf.NewReader(r, ocf.WithSchemaOpts(meter.options()...), ocf.WithMaxBlockBytes(limit), ocf.WithMaxDecompressedBlockBytes(limit))
 	if err != nil {
 		return nil, fmt.Errorf("not an Avro container with the codec null, deflate, snappy or zstandard: %w", err)
 	}
-	f := &avroFile{Reader: reader, codec: c, layout: Layout{Format: config.JSON, piece: true}}
+	f := &avroFile{Reader: reader, meter: meter, codec: c, layout: Layout{Format: config.JSON, piece: true}}
 	if root := reader.Schema().Root(); strings.TrimPrefix(root.Namespace+"."+root.Name, ".") == "Microsoft.ServiceBus.Messaging.EventData" {
 		if f.layout = (Layout{Format: body, capture: true}); body == config.Avro && c.schema == nil && c.registry == nil {
 			f.layout.Format = config.JSON
@@ -154,6 +210,7 @@ func (f *avroFile) next() (Layout, []Message, error) {
 	b, size := f.codec.newBuilder(), 0
 	for f.failed == nil && len(messages) < maxMessagesAtOnce && size < blockSize {
 		var decoded any
+		f.meter.left = b.maxBytes
 		if f.failed = f.Decode(&decoded); f.failed != nil {
 			break
 		}
@@ -171,7 +228,7 @@ func (f *avroFile) next() (Layout, []Message, error) {
 	} else if errors.Is(f.failed, io.EOF) {
 		return f.layout, nil, io.EOF
 	}
-	return f.layout, nil, fmt.Errorf("the Avro container is damaged or cut short: %w", f.failed)
+	return f.layout, nil, avroCause("the Avro container is damaged or cut short: %s", f.failed)
 }
 
 // captured returns the event that Event Hubs Capture has stored.

@@ -27,6 +27,8 @@ type csvLayout struct {
 type dialect struct {
 	separator byte
 	format    config.Format
+	// mostFields, unless zero, ends a row early, so that stray quotes do not each lead to the end of the file.
+	mostFields int
 	// fields is the last row read.
 	fields []string
 }
@@ -63,6 +65,8 @@ func (d *dialect) row(text string) (next int, err error) {
 		}
 		if d.fields = append(d.fields, field); i == len(text) || text[i] == '\n' {
 			return min(i+1, len(text)), nil
+		} else if len(d.fields) == d.mostFields {
+			return i, errOpenQuote
 		}
 	}
 }
@@ -104,6 +108,10 @@ func (d *dialect) isBlank() bool {
 
 // names returns the last row as a header.
 func (d *dialect) names() ([]string, error) {
+	const mostColumns = 16_384
+	if len(d.fields) > mostColumns {
+		return nil, fmt.Errorf("the header has more than %d fields; is this CSV, with line breaks?", mostColumns)
+	}
 	names := make([]string, len(d.fields))
 	for i, field := range d.fields {
 		if names[i] = strings.Clone(strings.TrimSpace(field)); !utf8.ValidString(field) {

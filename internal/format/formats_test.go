@@ -2,8 +2,10 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -121,6 +123,63 @@ func TestBinaryFormatsGiveWhatJSONDoes(t *testing.T) {
 		if got := all[name].records(); len(got) != count || !slices.Equal(got, want) {
 			t.Errorf("%s gave %d records, starting %v", name, len(got), got[:min(len(got), 2)])
 		}
+	}
+}
+
+func TestAvroCodecs(t *testing.T) {
+	for _, codec := range []ocf.Codec{ocf.DeflateCodec(1), ocf.SnappyCodec(), ocf.MustZstdCodec(nil, nil)} {
+		var file bytes.Buffer
+		w, err := ocf.NewWriter(&file, avro.MustParse(`"long"`), ocf.WithCodec(codec))
+		if err != nil || w.Encode(7) != nil || w.Close() != nil {
+			t.Fatal(codec.Name(), err)
+		}
+		if got := split(t, &file, config.Avro); !slices.Equal(got, []string{"1 7"}) {
+			t.Errorf("%s: %q", codec.Name(), got)
+		}
+	}
+}
+
+func TestSmallInputsThatSwellAreRefused(t *testing.T) {
+	const count = 2_000_000
+	nulls, err := parseAvro(`{"type": "array", "items": {"type": "array", "items": "null"}}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := newCodec(t, config.Reading{}).newBuilder()
+	if _, err := nulls.decode(append(append([]byte{0xd0, 0x0f}, bytes.Repeat([]byte{0xd0, 0x0f, 0}, 1000)...), 0), b); !errors.Is(err, errTooManyValues) || b.arena.Used > 0 {
+		t.Errorf("a million Avro nulls: %v, after building %d bytes", err, b.arena.Used)
+	}
+	nested, err := parseRegisteredProto("m.proto", map[string]string{"m.proto": `syntax = "proto3"; message M { repeated M k = 5; }`})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := nested.decode(append([]byte{0}, bytes.Repeat([]byte{0x2a, 0}, count)...), b); !errors.Is(err, errTooManyValues) || b.arena.Used > 0 {
+		t.Errorf("empty Protobuf messages: %v, after building %d bytes", err, b.arena.Used)
+	}
+	var file bytes.Buffer
+	if err := parquet.Write(&file, []visit{{Pages: make([]int32, count)}}); err != nil {
+		t.Fatal(err)
+	}
+	if got := split(t, &file, config.Parquet); !slices.Equal(got, []string{"!" + errTooManyValues.Error()}) {
+		t.Errorf("a long Parquet list: %.200q", got)
+	}
+}
+
+func TestAvroErrorsQuoteNoData(t *testing.T) {
+	enum, err := parseAvro(`{"type": "enum", "name": "E", "symbols": ["A"]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err = enum.decode(binary.AppendVarint(nil, 4111111), newCodec(t, config.Reading{}).newBuilder()); err == nil || strings.Contains(err.Error(), "4111") {
+		t.Error(err)
+	}
+}
+
+func TestRowsAboveTheHeaderAndStrayQuotesAreFailures(t *testing.T) {
+	options := FileOptions{Format: config.CSV, Columns: &Columns{Known: []string{"id", "name", "z"}}}
+	got := read(newCodec(t, config.Reading{}), strings.NewReader("Title,,\n1,x,\nid,name,z\nx\",\"y\nx\",\"y\nx\",\"y\n2,y,z\n"), options)
+	if want := []string{"2 !1,x,", `4 !x","y`, `5 !x","y`, `6 !x","y`, `7 {"id":"2","name":"y","z":"z"}`}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -26,7 +26,11 @@ type parquetFile struct {
 	root   *parquetNode
 	groups []parquet.RowGroup
 	rows   parquet.Rows
+	// left counts the rows that the open group has yet to give.
+	left   int64
 	buffer []parquet.Row
+	// failed ends the file, once the rows before it have been given.
+	failed error
 	// columns has the values that are left of the row being put together.
 	columns [][]parquet.Value
 	b       *builder
@@ -79,40 +83,65 @@ func (c *Codec) openParquet(r io.ReaderAt, size int64) (_ *parquetFile, err erro
 		n.end = leaves
 		return n
 	}
-	f := &parquetFile{codec: c, root: read(0, 0), groups: file.RowGroups(), buffer: make([]parquet.Row, 64)}
+	f := &parquetFile{codec: c, root: read(0, 0), groups: file.RowGroups()}
 	f.columns = make([][]parquet.Value, leaves)
 	return f, nil
 }
 
 func (f *parquetFile) next() (layout Layout, messages []Message, err error) {
-	defer recovering(&err)
 	layout, f.b = Layout{Format: config.JSON, piece: true}, f.codec.newBuilder()
-	for size := 0; len(messages) < maxMessagesAtOnce && size < blockSize && (f.rows != nil || len(f.groups) > 0); {
-		if f.rows == nil {
-			f.rows, f.groups = f.groups[0].Rows(), f.groups[1:]
-		}
-		n, err := f.rows.ReadRows(f.buffer)
-		for _, row := range f.buffer[:n] {
-			row.Range(func(column int, values []parquet.Value) bool {
-				f.columns[column] = values
-				return true
-			})
-			var m Message
-			m.Record, m.Refused = f.b.finish(f.content(f.root, 0))
-			m.size, f.b.arena.Used = approximateSize(m.Record), 0
-			messages, size = append(messages, m), size+m.size
-		}
-		if errors.Is(err, io.EOF) {
-			err, f.rows = f.rows.Close(), nil
-		}
-		if err != nil {
-			return layout, nil, fmt.Errorf("the Parquet file is damaged: %w", err)
-		}
+	for size := 0; len(messages) < maxMessagesAtOnce && size < blockSize && f.failed == nil; {
+		f.failed = f.readRows(func(m Message) { messages, size = append(messages, m), size+m.size })
 	}
 	if len(messages) == 0 {
-		return layout, nil, io.EOF
+		return layout, nil, f.failed
 	}
 	return layout, messages, nil
+}
+
+// openGroup refuses rows that are too large on average: the library builds a row whole before it can be measured.
+func (f *parquetFile) openGroup(group parquet.RowGroup) error {
+	const bytesPerValue = 48
+	var values int64
+	for _, chunk := range group.ColumnChunks() {
+		values += chunk.NumValues()
+	}
+	fitting := int64(f.b.maxBytes) / bytesPerValue / max(values/max(group.NumRows(), 1), 1)
+	if fitting == 0 {
+		return errTooManyValues
+	}
+	f.rows, f.left, f.buffer = group.Rows(), group.NumRows(), make([]parquet.Row, min(fitting, 64))
+	return nil
+}
+
+func (f *parquetFile) readRows(emit func(Message)) (err error) {
+	defer recovering(&err)
+	if f.rows == nil && len(f.groups) == 0 {
+		return io.EOF
+	} else if group := f.groups; f.rows == nil {
+		f.groups = group[1:]
+		return f.openGroup(group[0])
+	}
+	n, err := f.rows.ReadRows(f.buffer)
+	for _, row := range f.buffer[:n] {
+		row.Range(func(column int, values []parquet.Value) bool {
+			f.columns[column] = values
+			return true
+		})
+		var m Message
+		m.Record, m.Refused = f.b.finish(f.content(f.root, 0))
+		m.size, f.b.arena.Used = approximateSize(m.Record), 0
+		emit(m)
+	}
+	if f.left -= int64(n); errors.Is(err, io.EOF) && f.left != 0 {
+		err = errors.New("a row group does not hold as many rows as it says")
+	} else if errors.Is(err, io.EOF) {
+		err, f.rows = f.rows.Close(), nil
+	}
+	if err != nil {
+		return fmt.Errorf("the Parquet file is damaged: %w", err)
+	}
+	return nil
 }
 
 // field reads a node, which may be null or repeated.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bufbuild/protocompile"
 	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -135,11 +136,39 @@ type protoMessage struct {
 }
 
 func (p protoMessage) decode(data []byte, b *builder) (value.Value, error) {
+	if protoCost(p.descriptor, data, b.maxDepth) > b.maxBytes {
+		return value.Null, errTooManyValues
+	}
 	message := dynamicpb.NewMessage(p.descriptor)
 	if err := (proto.UnmarshalOptions{RecursionLimit: b.maxDepth}).Unmarshal(data, message); err != nil {
 		return value.Null, fmt.Errorf("the data is not a Protobuf %s (%w); is it the right type, and is a registry's header expected?", p.descriptor.FullName(), err)
 	}
 	return b.finish(b.fromProto(message, 0))
+}
+
+// protoCost estimates the memory that the library would build, which for two bytes may be a whole message.
+func protoCost(message protoreflect.MessageDescriptor, data []byte, depth int) int {
+	const perMessage, perValue = 256, 24
+	cost := perMessage
+	for len(data) > 0 && depth > 0 {
+		number, kind, start := protowire.ConsumeTag(data)
+		length := protowire.ConsumeFieldValue(number, kind, data[max(start, 0):])
+		if start < 0 || length < 0 {
+			break
+		}
+		content, field := data[start:start+length], message.Fields().ByNumber(number)
+		if kind == protowire.BytesType {
+			content, _ = protowire.ConsumeBytes(content)
+		}
+		switch data, cost = data[start+length:], cost+perValue; {
+		case field == nil:
+		case field.Message() != nil:
+			cost += protoCost(field.Message(), content, depth-1)
+		case field.IsList() && field.Kind() != protoreflect.StringKind && field.Kind() != protoreflect.BytesKind:
+			cost += perValue * len(content) / 4 // packed, in about that many bytes each
+		}
+	}
+	return cost
 }
 
 func (b *builder) fromProto(m protoreflect.Message, depth int) value.Value {

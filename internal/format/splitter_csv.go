@@ -35,7 +35,7 @@ func (s *splitter) readOpening(separator byte) (best opening) {
 		length, err := d.row(text[start:])
 		if err != nil {
 			length, _ = s.lineEnd(start)
-			start = length + 1
+			start, rows = length+1, rows+1
 			continue
 		}
 		row := opening{layout: best.layout, start: start, end: start + length, filled: d.filled(), firstWidth: cmp.Or(best.firstWidth, len(d.fields))}
@@ -47,11 +47,11 @@ func (s *splitter) readOpening(separator byte) (best opening) {
 				row.known++
 			}
 		}
-		if fullest >= max(row.filled, 2) && 2*row.known <= row.filled { // data that happens to hold a column's name
+		if mayBeData(fullest, row.filled) && 2*row.known <= row.filled { // data that happens to hold a column's name
 			row.known = 0
 		}
 		best.mayBeTitle = best.mayBeTitle || best.filled == 1 && row.filled > 1 && best.layout.header != nil && best.layout.header[0] != ""
-		if rows, fullest = rows+1, max(fullest, row.filled); rows == 1 || row.known > best.known || row.known == best.known && row.known > 0 && row.filled > best.filled {
+		if rows, fullest = rows+1, max(fullest, row.filled); best.filled == 0 || row.known > best.known || row.known == best.known && row.known > 0 && row.filled > best.filled {
 			row.layout.header, row.err = d.names()
 			row.layout.headerText, row.layout.width = strings.TrimRight(text[row.start:row.end], "\r\n")+"\n", len(d.fields)
 			best = row
@@ -59,6 +59,9 @@ func (s *splitter) readOpening(separator byte) (best opening) {
 	}
 	return best
 }
+
+// mayBeData tells a row from a title, by how many of its fields are filled, and of the header's.
+func mayBeData(filled, ofHeader int) bool { return filled >= 2 && 2*filled > ofHeader }
 
 // HeaderError says that a file's header is in doubt. The header setting decides it.
 type HeaderError struct{ error }
@@ -103,9 +106,9 @@ func (s *splitter) openCSV() error {
 			"remove the title, or say that it is the header with --header or header: true")}
 	}
 	s.layout.csv = new(best.layout)
-	for left := best.start; left > 0; { // a title has fewer fields than the header; anything else may be data
+	for left := best.start; left > 0; {
 		length, _ := s.lineEnd(0)
-		if _, err := s.dialect.row(value.View(s.pending[:length])); err == nil && s.dialect.filled() >= max(best.filled, 2) {
+		if _, err := s.dialect.row(value.View(s.pending[:length])); err == nil && mayBeData(s.dialect.filled(), best.filled) {
 			s.emit(length, errors.New("the row is above the header"))
 		} else {
 			s.advance(length)
@@ -147,6 +150,8 @@ func (s *splitter) cutCSV() bool {
 // quotedRowEnd follows a row over the line breaks in its quoted fields. If that gives no
 // row of the right width, a quote is astray, and only the first line is given up.
 func (s *splitter) quotedRowEnd(lineEnd int) (end int, known bool, refused error) {
+	width := cmp.Or(s.layout.csv.width, len(s.columns.ByPosition))
+	s.dialect.mostFields = width
 	next, err := s.dialect.row(value.View(s.pending))
 	isLast := next == len(s.pending) && (err != nil || s.pending[next-1] != '\n')
 	if isLast && !s.ended && len(s.pending) <= int(s.codec.limits.MaxRecordSize) {
@@ -155,7 +160,6 @@ func (s *splitter) quotedRowEnd(lineEnd int) (end int, known bool, refused error
 	if end = next; !isLast {
 		end--
 	}
-	width := cmp.Or(s.layout.csv.width, len(s.columns.ByPosition))
 	if end > lineEnd && (err != nil || len(s.dialect.fields) != width) {
 		return lineEnd, true, errOpenQuote
 	}
