@@ -46,6 +46,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		"utf16.csv":      inUTF16(clean),
 		"unended.csv":    strings.TrimSpace(clean),
 		"semicolons.csv": " Price ;Item ID;NAME\n2.5;1;\"café, \"\"au\"\"\nlait\"\n;2;tea\n",
+		"spaced.csv":     "item_id, name, price\n1, \"café, \"\"au\"\"\nlait\", 2.5\n2, tea,  \n",
 		"title.csv":      "Price list,,\nJanuary\n\n" + clean + ",,\n\n",
 		"joined.csv":     strings.Replace(clean, "2,tea", "item_id,name,price\n2,tea", 1),
 		"escapes.tsve":   "item_id\tname\tprice\n1\tcafé, \"au\"\\nlait\t2.5\n2\ttea\t\n",

@@ -19,6 +19,8 @@ type csvLayout struct {
 	// header is nil if there is none; headerText is its line, to put before a failed row.
 	header     []string
 	headerText string
+	// spaced says that the header has a space after each separator, which is then no part of a field.
+	spaced bool
 	// width is the number of fields in a row, or zero if only the table can say.
 	width int
 }
@@ -27,6 +29,7 @@ type csvLayout struct {
 type dialect struct {
 	separator byte
 	format    config.Format
+	spaced    bool
 	// mostFields, unless zero, ends a row early, so that stray quotes do not each lead to the end of the file.
 	mostFields int
 	// fields is the last row read.
@@ -55,6 +58,9 @@ func (d *dialect) row(text string) (next int, err error) {
 		} else {
 			for i < len(text) && text[i] != d.separator && text[i] != '\n' {
 				i++
+			}
+			if d.spaced && start > 0 && start < i && text[start] == ' ' {
+				start++
 			}
 			if field = text[start:i]; i == len(text) || text[i] == '\n' {
 				field = strings.TrimSuffix(field, "\r")
@@ -166,7 +172,7 @@ func (d *Decoder) rows(text string, layout Layout, columns *Columns) (err error)
 	if file == nil {
 		file = &csvLayout{separator: cmp.Or(byte(d.codec.reading.Separator), config.Separators[layout.Format])}
 	}
-	d.dialect.separator, d.dialect.format = file.separator, layout.Format
+	d.dialect.separator, d.dialect.format, d.dialect.spaced = file.separator, layout.Format, file.spaced
 	wantsHeader := !layout.piece && d.codec.reading.Header != nil && *d.codec.reading.Header
 	if d.keysFor != layout.csv || d.keysOf != columns || wantsHeader {
 		d.keys, d.keysFor, d.keysOf = columns.keys(file.header), layout.csv, columns

@@ -54,6 +54,7 @@ func (s *splitter) readOpening(separator byte) (best opening) {
 		if rows, fullest = rows+1, max(fullest, row.filled); best.filled == 0 || row.known > best.known || row.known == best.known && row.known > 0 && row.filled > best.filled {
 			row.layout.header, row.err = d.names()
 			row.layout.headerText, row.layout.width = strings.TrimRight(text[row.start:row.end], "\r\n")+"\n", len(d.fields)
+			row.layout.spaced = !slices.ContainsFunc(d.fields[1:], func(name string) bool { return !strings.HasPrefix(name, " ") })
 			best = row
 		}
 	}

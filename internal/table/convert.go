@@ -51,7 +51,10 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 	case kind == String, kind == Dynamic:
 		return k.AppendJSON(c, v)
 	case isText && (v.Str()[0] <= ' ' || v.Str()[len(v.Str())-1] <= ' '):
-		v = value.String(strings.TrimSpace(v.Str()))
+		if v = value.String(strings.TrimSpace(v.Str())); v.Str() == "" {
+			c.AppendNull()
+			return nil
+		}
 	}
 	var stored int64
 	var err error
