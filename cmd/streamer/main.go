@@ -27,6 +27,7 @@ import (
 )
 
 func main() {
+	cobra.EnableCommandSorting = false
 	stop, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(stop, release) // a second signal ends the process at once
 	os.Exit(run(stop, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
@@ -80,7 +81,6 @@ func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io
 }
 
 func (c *cli) root() *cobra.Command {
-	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "streamer",
 		Short:         "Turn Kafka and Event Hubs topics into derived Parquet and Delta tables, exactly once",
