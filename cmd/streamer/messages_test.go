@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -69,6 +70,41 @@ func TestRegistryOutageIsWaitedOut(t *testing.T) {
 	daemon.stop()
 	p.wantEachOnce("orders", 3)
 	p.want("true false", "failures", `.error | contains("no schema 9")`)
+}
+
+func TestSchemasThatReferToOthers(t *testing.T) {
+	t.Parallel()
+	p, registry := newTopic(t, anyBroker(t), 1), startRegistry(t)
+	p.configure("sources: {t: {kafka: {brokers: ['%s'], topics: [%s], group: %[2]s}, registry: '%s'}}\ntables: {t: {}}", p.broker, p.name, registry.URL)
+	on := func(name, subject string) []sr.SchemaReference {
+		return []sr.SchemaReference{{Name: name, Subject: subject, Version: 1}}
+	}
+	for i, schema := range []sr.Schema{
+		{Schema: `{"type": "record", "name": "Inner", "fields": [{"name": "n", "type": "int"}]}`},
+		{Schema: `{"type": "record", "name": "Outer", "fields": [{"name": "inner", "type": "Inner"}]}`, References: on("Inner", "s0")},
+		{Type: sr.TypeProtobuf, Schema: `syntax = "proto3"; message Inner { int32 n = 1; }`},
+		{Type: sr.TypeProtobuf, Schema: `syntax = "proto3"; import "inner.proto"; message Outer { Inner inner = 1; }`, References: on("inner.proto", "s2")},
+		{Type: sr.TypeJSON, Schema: `{"type": "object"}`},
+	} {
+		_, _, err := registry.fake.RegisterSchema(fmt.Sprint("s", i), schema)
+		p.check(err)
+	}
+	const header = "\x00\x00\x00\x00"
+	p.produceText(header+"\x02\x02", header+"\x04\x00\x0a\x02\x08\x02", header+"\x05"+`{"inner":{"n":3}}`)
+	p.drain()
+	p.want(`{"inner":{"n":1}} {"inner":{"n":2}} {"inner":{"n":3}}`, "query", "t", ".record")
+}
+
+func TestSchemaFilesForValuesAndKeys(t *testing.T) {
+	t.Parallel()
+	p := newTopic(t, anyBroker(t), 1)
+	p.write("value.proto", `syntax = "proto3"; message V { int64 id = 1; }`)
+	p.write("key.avsc", `{"type": "record", "name": "K", "fields": [{"name": "tenant", "type": "string"}]}`)
+	p.configure("sources: {t: {kafka: {brokers: ['%s'], topics: [%s], group: %[2]s}, schema: value.proto, key: {format: avro, schema: key.avsc}}}\n"+
+		"tables: {t: {columns: {id: long, tenant: {type: string, from: $meta.key.tenant}}}}", p.broker, p.name)
+	p.produce(kgo.KeyStringRecord("\x02x", "\x08\x07"), &kgo.Record{Key: []byte("\x02y"), Value: []byte{}})
+	p.drain()
+	p.want(`[7,"x"] [0,"y"]`, "query", "t", "[.id, .tenant]")
 }
 
 func TestWrongRegistryAddressIsNoFailureOfTheData(t *testing.T) {
