@@ -41,7 +41,7 @@ const (
 	// timeout ends a request on a connection that has gone dead. An upload gets more, by its size.
 	timeout        = 2 * time.Minute
 	slowestUpload  = 256 << 10 // bytes a second
-	partBytes      = 8 << 20
+	partBytes      = 5 << 20   // the least that S3 takes
 	partsAtOnce    = 3
 	uploadingBytes = 2 * (partsAtOnce + 1) * partBytes
 	movesAtOnce    = 32
