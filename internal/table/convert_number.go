@@ -66,31 +66,9 @@ func toNumeral(v value.Value, buf []byte) (numeral, error) {
 	return n, errNotNumber
 }
 
-// shortNumber reads what CSV mostly holds: digits with at most a point, so few that a double holds them exactly.
-func shortNumber(text string) (unscaled int64, scale int, ok bool) {
-	const exactDigits = 15
-	digits := strings.TrimPrefix(text, "-")
-	if digits == "" || len(digits) > exactDigits {
-		return 0, 0, false
-	}
-	for i := range len(digits) {
-		if digit := digits[i] - '0'; digit <= 9 {
-			unscaled = unscaled*10 + int64(digit)
-		} else if digits[i] == '.' && scale == 0 && i < len(digits)-1 {
-			scale = len(digits) - 1 - i
-		} else {
-			return 0, 0, false
-		}
-	}
-	if len(digits) < len(text) {
-		return -unscaled, scale, unscaled != 0 // a real keeps the sign of -0
-	}
-	return unscaled, scale, true
-}
-
 func toInteger(v value.Value, kind Kind) (int64, error) {
 	i, ok := v.AsInt()
-	if unscaled, scale, isShort := shortNumber(v.Str()); isShort && scale == 0 {
+	if unscaled, scale, isShort := value.ShortNumber(v.Str()); isShort && scale == 0 {
 		i, ok = unscaled, true
 	} else if f, isFloat := v.AsFloat(); isFloat && f == math.Trunc(f) && f >= -(1<<63) && f < 1<<63 {
 		i, ok = int64(f), true
@@ -117,7 +95,7 @@ func toInteger(v value.Value, kind Kind) (int64, error) {
 
 func toReal(v value.Value) (float64, error) {
 	const exactUpTo = 1 << 53
-	if unscaled, scale, ok := shortNumber(v.Str()); ok {
+	if unscaled, scale, ok := value.ShortNumber(v.Str()); ok {
 		return float64(unscaled) / math.Pow10(scale), nil
 	}
 	if number := v.Number(); number.Float != 0 && math.Abs(number.Float) < exactUpTo {

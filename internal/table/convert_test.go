@@ -177,7 +177,7 @@ func FuzzShortNumber(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		unscaled, scale, ok := shortNumber(text)
+		unscaled, scale, ok := value.ShortNumber(text)
 		_, isNumeral := parseNumeral(text)
 		if want, err := strconv.ParseFloat(text, 64); ok && (err != nil || !isNumeral || math.Float64bits(float64(unscaled)/math.Pow10(scale)) != math.Float64bits(want)) {
 			t.Errorf("%q gave %d and %d", text, unscaled, scale)

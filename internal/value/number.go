@@ -3,6 +3,7 @@ package value
 import (
 	"math"
 	"strconv"
+	"strings"
 )
 
 // Class is the type in which jq does arithmetic on a number.
@@ -58,26 +59,30 @@ func (v Value) parseNumber() Number {
 // shortDecimal parses a number such as 19.99. Its digits and their power of ten are
 // both exact in a float, so one division rounds as ParseFloat does.
 func shortDecimal(text string) (float64, bool) {
-	var digits int64
-	scale := int64(0) // until the point
-	if len(text) > 16 {
-		return 0, false
+	unscaled, scale, ok := ShortNumber(text)
+	return float64(unscaled) / math.Pow10(scale), ok && scale > 0
+}
+
+// ShortNumber reads most numbers: digits with at most a point, so few that a double holds them exactly.
+func ShortNumber(text string) (unscaled int64, scale int, ok bool) {
+	const exactDigits = 15
+	digits := strings.TrimPrefix(text, "-")
+	if digits == "" || len(digits) > exactDigits {
+		return 0, 0, false
 	}
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c-'0' <= 9:
-			digits, scale = digits*10+int64(c-'0'), scale*10
-		case c == '.':
-			scale = 1
-		case i > 0:
-			return 0, false
+	for i := range len(digits) {
+		if digit := digits[i] - '0'; digit <= 9 {
+			unscaled = unscaled*10 + int64(digit)
+		} else if digits[i] == '.' && scale == 0 && i < len(digits)-1 {
+			scale = len(digits) - 1 - i
+		} else {
+			return 0, 0, false
 		}
 	}
-	f := float64(digits) / float64(scale)
-	if text[0] == '-' {
-		f = -f
+	if len(digits) < len(text) {
+		return -unscaled, scale, unscaled != 0 // a real keeps the sign of -0
 	}
-	return f, scale > 0
+	return unscaled, scale, true
 }
 
 // AsInt returns the integer that v holds in binary, if it does.
