@@ -15,6 +15,27 @@ import (
 	"streamer/internal/value"
 )
 
+// Lookups is one snapshot of each lookup, by name.
+type Lookups map[string]*lookup
+
+// LoadLookups reads the config's lookups.
+func LoadLookups(c *config.Config) (Lookups, error) {
+	all := Lookups{}
+	var errs []error
+	for _, l := range c.Lookups {
+		loaded, err := loadLookup(l, c.Limits)
+		all[l.Name], errs = loaded, append(errs, err)
+	}
+	return all, errors.Join(errs...)
+}
+
+// WithLookups returns a plan that differs from p only in its lookups' data.
+func (p *Plan) WithLookups(lookups Lookups) *Plan {
+	with := *p
+	with.lookups = lookups
+	return &with
+}
+
 // lookup is a snapshot of reference data. It is immutable once loaded.
 type lookup struct {
 	*config.Lookup

@@ -4,18 +4,12 @@ package policies
 
 import (
 	"errors"
-	"fmt"
-	"maps"
-	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	"streamer/internal/config"
 	"streamer/internal/format"
 	"streamer/internal/journal"
 	"streamer/internal/table"
-	"streamer/internal/value"
 	"streamer/policies/jq"
 )
 
@@ -24,7 +18,7 @@ type Plan struct {
 	config  *config.Config
 	library jq.Library
 	tables  map[string]*tablePlan
-	lookups map[string]*lookup
+	lookups Lookups
 	inputs  map[*config.Source]*input
 }
 
@@ -45,14 +39,10 @@ type policyPlan struct {
 
 var rawFields = slices.Concat([]table.Field{{Name: table.RecordColumn, Type: table.Type{Kind: table.Dynamic}}}, format.MetaFields)
 
-// Compile checks the config's jq and loads its lookups. Its errors are of type *config.Error, possibly joined.
+// Compile checks the config's jq. The plan has no lookups' data until WithLookups gives it. Its errors are of type *config.Error, possibly joined.
 func Compile(c *config.Config) (*Plan, error) {
-	p := &Plan{config: c, library: jq.Builtins(), tables: map[string]*tablePlan{}, lookups: map[string]*lookup{}, inputs: map[*config.Source]*input{}}
+	p := &Plan{config: c, library: jq.Builtins(), tables: map[string]*tablePlan{}, inputs: map[*config.Source]*input{}}
 	var errs []error
-	for _, l := range c.Lookups {
-		loaded, err := loadLookup(l, c.Limits)
-		p.lookups[l.Name], errs = loaded, append(errs, err)
-	}
 	for _, definitions := range c.Functions {
 		library, all, fault := p.library.Define(definitions.Text)
 		if _, err := p.checked(definitions, all, fault); err != nil {
@@ -96,70 +86,6 @@ func Compile(c *config.Config) (*Plan, error) {
 
 // Config returns the config that the plan was made from.
 func (p *Plan) Config() *config.Config { return p.config }
-
-// Parse checks jq that may call the config's functions and lookups.
-func (p *Plan) Parse(q config.JQ, withMeta bool) (*jq.Expr, error) {
-	expr, fault := p.library.Parse(q.Text, withMeta)
-	return p.checked(q, expr, fault)
-}
-
-func (p *Plan) checked(q config.JQ, expr *jq.Expr, fault *jq.SourceError) (*jq.Expr, error) {
-	if fault != nil {
-		return nil, q.ErrorAt(fault.Offset, fault.Message+p.hint(fault.Unknown, q.Text[:fault.Offset]))
-	}
-	for _, name := range expr.Lookups() {
-		if _, known := p.lookups[name]; !known {
-			return nil, q.ErrorAt(strings.Index(q.Text, `"`+name+`"`), p.noSuchLookup(name))
-		}
-	}
-	var metaKeys []string
-	for _, field := range format.MetaFields {
-		metaKeys = append(metaKeys, field.Name[1:])
-	}
-	for _, key := range expr.MetaKeys() {
-		if !slices.Contains(metaKeys, key) {
-			return nil, q.ErrorAt(strings.Index(q.Text, key), fmt.Sprintf("$meta has no %q; %s", key, config.Suggest(key, metaKeys)))
-		}
-	}
-	if pattern, err := expr.BadRegexp(); err != nil {
-		return nil, q.ErrorAt(strings.Index(q.Text, `"`+pattern[:min(1, len(pattern))]),
-			fmt.Sprintf("%v; patterns use Go's syntax, which has no look-around or backreferences", err))
-	}
-	return expr, nil
-}
-
-func (p *Plan) noSuchLookup(name string) string {
-	return fmt.Sprintf("no lookup %q; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(p.lookups))))
-}
-
-var hyphenatedKey = regexp.MustCompile(`\.(\w+-)$`)
-
-func (p *Plan) hint(unknown, before string) string {
-	switch {
-	case unknown == "":
-		return ""
-	case unknown == jq.MetaVariable:
-		return "; a typed table's rows do not carry $meta, so give it a column such as offset: {type: long, from: $meta.offset}"
-	case hyphenatedKey.MatchString(before):
-		return fmt.Sprintf(`; write a key that has a hyphen as .["%s%s"]`, hyphenatedKey.FindStringSubmatch(before)[1], unknown)
-	case unknown[0] == '$':
-		return "; bind it first, as in . as " + unknown + " | ..."
-	}
-	var names, arities []string
-	for _, function := range p.library.Functions() {
-		name, arity, _ := strings.Cut(function, "/")
-		if names = append(names, name); name == unknown {
-			arities = append(arities, arity)
-		}
-	}
-	if slices.Sort(arities); len(arities) > 0 {
-		return fmt.Sprintf("; it takes %s arguments, separated by ;", strings.Join(slices.Compact(arities), " or "))
-	}
-	if nearest := config.Nearest(unknown, names); nearest != "" && len(unknown) > 3 {
-		return fmt.Sprintf("; did you mean %s, or the field .%s?", nearest, unknown)
-	}
-	return fmt.Sprintf(`; write .%s for a field, or "%s" for text`, unknown, unknown)
-}
 
 // Schemas returns the stored form of every table that is written, _failures last.
 func (p *Plan) Schemas() (schemas []*table.Schema) {
@@ -220,39 +146,4 @@ func (p *Plan) Inheritors(name string) (map[string]bool, error) {
 		}
 	}
 	return inherits, nil
-}
-
-// Slow returns the parts of a table's jq that always run in gojq.
-func (p *Plan) Slow(name string) (parts []string) {
-	expressions := slices.Clone(p.tables[name].from)
-	for _, t := range p.config.Tables {
-		for _, policy := range p.tables[t.Name].readers {
-			if policy.target.Name == name {
-				expressions = append(expressions, policy.query)
-			}
-		}
-	}
-	for _, expr := range expressions {
-		if expr != nil {
-			parts = append(parts, p.NewMachine().Compile(expr).Slow...)
-		}
-	}
-	return parts
-}
-
-// NewMachine returns a jq machine with the plan's lookups and limits, for one goroutine.
-func (p *Plan) NewMachine() *jq.Machine {
-	limits := p.config.Limits
-	m := &jq.Machine{
-		Arena:  new(value.Arena),
-		Limits: jq.Limits{ValueBytes: int(limits.MaxValueSize), Steps: int(limits.MaxSteps), Time: time.Duration(limits.MaxTime)},
-		Now:    time.Now(),
-	}
-	m.Lookup = func(name string, key value.Value) (value.Value, error) {
-		if l := p.lookups[name]; l != nil {
-			return l.find(key, m.Arena)
-		}
-		return value.Null, errors.New(p.noSuchLookup(name))
-	}
-	return m
 }

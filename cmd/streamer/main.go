@@ -106,8 +106,10 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.logLevel, "log-level", "", "`LEVEL` to log from: debug, info, warn or error (default info for run, else warn)")
 	flags.StringVar(&c.profile, "cpu-profile", "", "write a profile for `go tool pprof` to this `FILE`")
 	flags.Lookup("cpu-profile").Hidden = true
-	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand(), c.checkCommand(),
-		c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
+	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand())
+	root.AddCommand(c.authoringCommands()...)
+	root.AddCommand(c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
+	root.AddCommand(c.outwardCommands()...)
 	return root
 }
 

@@ -24,7 +24,6 @@ import (
 	"streamer/internal/query"
 	"streamer/internal/table"
 	"streamer/internal/value"
-	"streamer/policies"
 	"streamer/sink"
 )
 
@@ -61,7 +60,7 @@ func (c *cli) query(ctx context.Context, q query.Query, filter []string, shape f
 		return config.Errorf("table %s has store: false, so it keeps no rows; query a table that it feeds", q.Table)
 	}
 	if len(filter) > 0 {
-		plan, err := policies.Compile(a.Config)
+		plan, err := a.Compile(ctx, a.Config)
 		if err != nil {
 			return err
 		}
@@ -200,44 +199,6 @@ func (c *cli) extentsCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&tag, "tag", "", "list only those with this `TAG`")
 	return command
-}
-
-func (c *cli) checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "check",
-		Short: "Validate the config, and show what feeds each table",
-		Long:  "Validates the config, its jq and its lookups, and compares its tables with a local lake's. It opens no connection and writes nothing.",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			a, err := c.load(c.configPath, zap.WarnLevel)
-			if err != nil {
-				return err
-			}
-			plan, err := a.Check(command.Context())
-			if err != nil {
-				return err
-			}
-			fmt.Fprintf(c.stderr, "%s is valid.\n", c.configPath)
-			return c.print(func(p output.Printer) (err error) {
-				for _, t := range a.Config.Tables {
-					var inputs []string
-					for _, source := range a.Config.Sources {
-						if slices.Contains(source.Table.Names(), t.Name) {
-							inputs = append(inputs, "source "+source.Name)
-						}
-					}
-					for _, policy := range t.Policies {
-						if policy.Runs() {
-							inputs = append(inputs, "table "+policy.Source)
-						}
-					}
-					err = cmp.Or(err, p.Print(output.Row("table", t.Name, "columns", int64(len(t.Columns)), "stored", t.Stored(),
-						"fed_by", cmp.Or(strings.Join(inputs, ", "), "ingest"), "off_fast_path", strings.Join(plan.Slow(t.Name), " ; "))))
-				}
-				return err
-			})
-		},
-	}
 }
 
 func (c *cli) verifyCommand() *cobra.Command {

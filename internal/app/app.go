@@ -26,6 +26,8 @@ type App struct {
 	// OpenBucket and Identity are given, so that only the main package links the clouds' SDKs.
 	OpenBucket func(ctx context.Context, url string) (store.Store, error)
 	Identity   consumer.Identity
+
+	lookups lookupCache
 }
 
 // commandPatience is how long a command that is expected to end retries a fault.
@@ -83,7 +85,7 @@ func (a *App) explainLake(err error) error {
 
 // Check makes every check of the config that needs no connection.
 func (a *App) Check(ctx context.Context) (*policies.Plan, error) {
-	plan, err := policies.Compile(a.Config)
+	plan, err := a.Compile(ctx, a.Config)
 	for i := 0; i < len(a.Config.Sources) && err == nil; i++ {
 		if source := a.Config.Sources[i]; source.Kafka != nil {
 			_, err = consumer.Connection(source, a.Identity)

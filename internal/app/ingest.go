@@ -73,7 +73,7 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 		return result, config.Errorf("the config has no table %q; %s", name, config.Suggest(name, a.Config.TableNames()))
 	}
 	source.Name, a.Config.Sources = ingestSource, []*config.Source{source}
-	plan, err := policies.Compile(a.Config)
+	plan, err := a.Compile(stop, a.Config)
 	if err != nil {
 		return result, err
 	}

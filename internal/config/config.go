@@ -12,18 +12,25 @@ import (
 // Config is a config file with its includes merged in and its defaults filled.
 type Config struct {
 	Place
-	Lake      string    `yaml:"lake"`
-	Listen    string    `yaml:"listen"`
-	Memory    Size      `yaml:"memory"`
-	Batching  Batching  `yaml:"batching"`
-	Limits    Limits    `yaml:"limits"`
-	Failures  Failures  `yaml:"failures"`
-	Tokens    []*Token  `yaml:"tokens,named"`
-	Include   []string  `yaml:"include"`
-	Sources   []*Source `yaml:"sources,named"`
-	Lookups   []*Lookup `yaml:"lookups,named"`
-	Functions []JQ      `yaml:"functions"`
-	Tables    []*Table  `yaml:"tables,named"`
+	Lake         string    `yaml:"lake"`
+	Listen       string    `yaml:"listen"`
+	Memory       Size      `yaml:"memory"`
+	Batching     Batching  `yaml:"batching"`
+	Limits       Limits    `yaml:"limits"`
+	Failures     Failures  `yaml:"failures"`
+	NamedSecrets []*Secret `yaml:"secrets,named"`
+	Tokens       []*Token  `yaml:"tokens,named"`
+	Include      []string  `yaml:"include"`
+	Sources      []*Source `yaml:"sources,named"`
+	Lookups      []*Lookup `yaml:"lookups,named"`
+	Functions    []JQ      `yaml:"functions"`
+	Tables       []*Table  `yaml:"tables,named"`
+	// JournalRetention is how long journal entries and Delta commits are kept.
+	JournalRetention Duration `yaml:"journal_retention"`
+	MaxFailureRate   *Rate    `yaml:"max_failure_rate"`
+
+	// path is the file that was loaded.
+	path string
 }
 
 // Batching says when a batch is cut: at the first bound reached. Zero is no bound.
@@ -42,11 +49,13 @@ type Limits struct {
 	MaxOutputs    Count    `yaml:"max_outputs"`
 	MaxSteps      Count    `yaml:"max_steps"`
 	MaxTime       Duration `yaml:"max_time"`
+	MaxColumns    Count    `yaml:"max_columns"`
 }
 
 // Failures configures the _failures table.
 type Failures struct {
-	Payload string `yaml:"payload" oneof:"keep omit"`
+	Payload   string     `yaml:"payload" oneof:"keep omit"`
+	Retention *Retention `yaml:"retention"`
 }
 
 // Source is a stream that feeds a table.
@@ -60,23 +69,13 @@ type Source struct {
 	// Format is empty for files that are known by their names.
 	Format Choice `yaml:"format"`
 	Reading
-	Key        Key      `yaml:"key"`
-	Records    JQ       `yaml:"records"`
-	Table      Choice   `yaml:"table"`
-	Tombstones string   `yaml:"tombstones" oneof:"skip keep"`
-	OnDataLoss string   `yaml:"on_data_loss" oneof:"stop continue"`
-	Batching   Batching `yaml:"batching"`
-}
-
-// Lookup is reference data that jq reads with lookup(NAME; KEY).
-type Lookup struct {
-	Place
-	Name       string
-	File       string   `yaml:"file"`
-	Match      string   `yaml:"match"`
-	Fields     []string `yaml:"fields"`
-	Encoding   Encoding `yaml:"encoding"`
-	MaxMatches Count    `yaml:"max_matches"`
+	Key            Key      `yaml:"key"`
+	Records        JQ       `yaml:"records"`
+	Table          Choice   `yaml:"table"`
+	Tombstones     string   `yaml:"tombstones" oneof:"skip keep"`
+	OnDataLoss     string   `yaml:"on_data_loss" oneof:"stop continue"`
+	Batching       Batching `yaml:"batching"`
+	MaxFailureRate *Rate    `yaml:"max_failure_rate"`
 }
 
 // Table is a table of the lake. Without columns it is raw.
@@ -87,6 +86,8 @@ type Table struct {
 	PartitionBy []string  `yaml:"partition_by"`
 	Store       *bool     `yaml:"store"`
 	Policies    []*Policy `yaml:"policies"`
+	Evolve      bool      `yaml:"evolve"`
+	Upkeep
 }
 
 // Column is a column of a typed table. A bare type name stands for {type: NAME}.
@@ -114,6 +115,7 @@ type Policy struct {
 	// Propagate passes an ingest's tags and creation time on.
 	Propagate bool  `yaml:"propagate"`
 	Enabled   *bool `yaml:"enabled"`
+	Backfill  bool  `yaml:"backfill"`
 }
 
 // Heap is the part of Memory that the program may allocate: the rest is its own pages, and slack for the collector.
@@ -168,7 +170,10 @@ func (c *Config) fillDefaults() {
 	limits.MaxOutputs = cmp.Or(limits.MaxOutputs, 1_000_000)
 	limits.MaxSteps = cmp.Or(limits.MaxSteps, 20_000_000)
 	limits.MaxTime = cmp.Or(limits.MaxTime, Duration(10*time.Second))
+	limits.MaxColumns = cmp.Or(limits.MaxColumns, 500)
+	c.JournalRetention = cmp.Or(c.JournalRetention, Duration(30*day))
 	for _, s := range c.Sources {
+		s.MaxFailureRate = cmp.Or(s.MaxFailureRate, c.MaxFailureRate)
 		if len(s.Table.Names()) == 0 && s.Table.From.Text == "" {
 			s.Table.Name = s.Name
 		}
@@ -176,9 +181,6 @@ func (c *Config) fillDefaults() {
 			s.Files.Settle, s.Files.Every = cmp.Or(s.Files.Settle, Duration(5*time.Second)), cmp.Or(s.Files.Every, Duration(5*time.Second))
 		}
 		s.Batching.fill(c.Batching)
-	}
-	for _, l := range c.Lookups {
-		l.MaxMatches = cmp.Or(l.MaxMatches, 1)
 	}
 }
 

@@ -82,7 +82,6 @@ func TestErrorsNamePlaceCauseAndFix(t *testing.T) {
 		"tables:\n  a: {store: false}\n  b: {policies: [{source: a, query: ., enabled: false}]}":        `no enabled policy`,
 		"tables:\n  a: {columns: {x: {type: date, format: '%b %d'}}}":                                   `has no year`,
 		"tables:\n  a: {store: maybe}":                                                                  `not true or false`,
-		"tables:\n  a: {retention: 30d}":                                                                `"retention" is not supported by this version`,
 		"tables:\n\ta: {}":                                                                              `indent with spaces`,
 		"tables:\n  a:\n    policies:\n    - {source: a, query: {id}}":                                  `c.yaml:4: query: YAML read this jq as its own list or mapping; put it in single quotes`,
 		"tables:\n  a: {policies: [{source: b, query: .}]}\n  b: {policies: [{source: a, query: .}]}":   `policies form a cycle: a -> b -> a`,

@@ -195,8 +195,6 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 		earlier, repeated := place.keys[key]
 		switch {
 		case !known && splitDecimal.MatchString(key): // the first half has the error
-		case !known && slices.Contains(notYet[v.Type().Name()], key):
-			d.errorf(p.key, "%q is not supported by this version; remove it", key)
 		case !known && (slices.Contains(keys, "password") || slices.Contains(keys, "token")) && Nearest(key, keys) == "":
 			// An unquoted password with a comma in it ends up here.
 			d.errorf(p.key, "unknown key in %s; put the password or token in quotes, and use only the keys %s", name, strings.Join(keys, ", "))
@@ -209,15 +207,6 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 			d.field(p.value, v.FieldByIndex(field.Index), field.Tag, key)
 		}
 	}
-}
-
-// notYet lists, by config type, keys that are reserved for features this version lacks.
-var notYet = map[string][]string{
-	"Config":   {"secrets", "jobs"},
-	"Failures": {"retention"},
-	"Lookup":   {"url", "table", "range"},
-	"Table":    {"retention", "compact", "keep_replaced", "evolve"},
-	"Policy":   {"backfill"},
 }
 
 // place returns v's Place, started at n if it is new.

@@ -26,8 +26,8 @@ func (e *Error) Error() string {
 
 // Pos is a line of a file.
 type Pos struct {
-	File string
-	Line int
+	File string `json:"-"` // so that settings can be compared by their JSON
+	Line int    `json:"-"`
 }
 
 // Errorf returns an *Error at p.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,20 +18,19 @@ import (
 
 // Load reads and validates the config at path. Its errors are of type *Error, possibly joined.
 func Load(path string) (*Config, error) {
-	c := new(Config)
+	c := &Config{path: path}
 	if err := c.merge(path); err != nil {
 		return nil, err
 	}
 	dir := filepath.Dir(path)
 	seen := map[string]bool{filepath.Clean(path): true}
 	for i := 0; i < len(c.Include); i++ { // an included file may add to the list
-		files, err := fs.Glob(os.DirFS(filepath.Dir(resolve(dir, c.Include[i]))), filepath.Base(c.Include[i]))
-		if err != nil || len(files) == 0 && !strings.ContainsAny(filepath.Base(c.Include[i]), "*?[") {
-			return nil, c.At("include").Errorf("include: no file %s; give a file, or a pattern in its last part such as tables/*.yaml", c.Include[i])
+		files, err := c.included(c.Include[i])
+		if err != nil {
+			return nil, err
 		}
-		for _, name := range files {
-			file := filepath.Join(filepath.Dir(resolve(dir, c.Include[i])), name)
-			if seen[file] || strings.HasPrefix(name, ".") && name != filepath.Base(c.Include[i]) {
+		for _, file := range files {
+			if seen[file] {
 				continue
 			}
 			seen[file] = true
@@ -49,6 +49,34 @@ func Load(path string) (*Config, error) {
 	return c, nil
 }
 
+// included lists the files that one item of include names now.
+func (c *Config) included(item string) (files []string, _ error) {
+	folder, pattern := filepath.Split(resolve(filepath.Dir(c.path), item))
+	names, err := fs.Glob(os.DirFS(filepath.Clean(folder)), pattern)
+	if err != nil || len(names) == 0 && !strings.ContainsAny(pattern, "*?[") {
+		return nil, c.At("include").Errorf("include: no file %s; give a file, or a pattern in its last part such as tables/*.yaml", item)
+	}
+	for _, name := range names {
+		if !strings.HasPrefix(name, ".") || name == pattern {
+			files = append(files, filepath.Join(folder, name))
+		}
+	}
+	return files, nil
+}
+
+// Files lists the config's file, then those that its includes name now, and its schema files.
+func (c *Config) Files() []string {
+	files := []string{c.path}
+	for _, item := range c.Include {
+		included, _ := c.included(item) // a list that lacks a file has changed, which is all that a watcher needs
+		files = append(files, included...)
+	}
+	for _, s := range c.Sources {
+		files = append(files, s.Schema, s.Key.Schema)
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
+}
+
 // paths lists the settings that name files.
 func (c *Config) paths() []*string {
 	paths := []*string{&c.Lake}
@@ -65,7 +93,7 @@ func (c *Config) paths() []*string {
 		}
 	}
 	for _, l := range c.Lookups {
-		paths = append(paths, &l.File)
+		paths = append(paths, l.paths()...)
 	}
 	return paths
 }

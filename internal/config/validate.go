@@ -36,7 +36,7 @@ func (c *Config) validate() error {
 	v.require(c.Limits.MaxDepth <= value.DeepestNesting, c.Limits.At("max_depth"), "max_depth: give at most %d", value.DeepestNesting)
 	const largest = 1 << 30 // a Parquet page's size is 31 bits
 	v.require(max(c.Limits.MaxValueSize, c.Limits.MaxRecordSize) <= largest, c.At("limits"), "limits: a size may be at most %s", Size(largest))
-	sources, lookups, tables := map[string]Pos{}, map[string]Pos{}, map[string]Pos{}
+	sources, tables := map[string]Pos{}, map[string]Pos{}
 	for _, s := range c.Sources {
 		v.name("source", s.Name, s.Pos, sources)
 		v.source(s)
@@ -45,15 +45,14 @@ func (c *Config) validate() error {
 		const shortest = 16
 		v.require(len(t.Token) >= shortest, t.Pos, "token %s must have at least %d characters; make one with `openssl rand -hex 16`", t.Name, shortest)
 	}
-	for _, l := range c.Lookups {
-		v.name("lookup", l.Name, l.Pos, lookups)
-		v.require(l.File != "" && l.Match != "", l.Pos, "lookup %s needs a file and a match column, as in {file: services.csv, match: service}", l.Name)
-	}
+	v.enrichment()
+	v.retention(c.Failures.Retention)
 	for _, t := range c.Tables {
 		v.name("table", t.Name, t.Pos, tables)
 		v.columns(t)
 		v.partitions(t)
 		v.policies(t)
+		v.upkeep(t)
 	}
 	if len(v.errs) == 0 {
 		v.cycles()

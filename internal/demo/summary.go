@@ -54,7 +54,7 @@ func (r reader) count(ctx context.Context, name, filter string) (count int64, er
 
 func (d *Demo) summarize(ctx context.Context) (err error) {
 	r := reader{Demo: d}
-	if r.plan, err = policies.Compile(d.app.Config); err != nil {
+	if r.plan, err = d.app.Compile(ctx, d.app.Config); err != nil {
 		return err
 	}
 	if r.lake, err = d.app.OpenLake(ctx); err != nil {

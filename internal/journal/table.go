@@ -20,6 +20,8 @@ type Table struct {
 	// Cursor is the last entry that changed the table, and SchemaCursor the last that changed its schema.
 	Cursor       int64 `json:"cursor"`
 	SchemaCursor int64 `json:"schema_cursor"`
+	// Revised is the last entry that took rows out of the table, or put old ones back. Compaction does neither.
+	Revised int64 `json:"revised,omitempty"`
 
 	Extents int64 `json:"extents"`
 	Rows    int64 `json:"rows"`
