@@ -17,6 +17,10 @@ import (
 // batch is the messages that will share a journal entry.
 type batch struct {
 	policies.Batch
+	plan  *policies.Plan
+	input *config.Source
+	// draft is the batch's own, unless the pipeline is staging into one.
+	draft *sink.Draft
 	timer *time.Timer
 	steps
 
@@ -44,13 +48,20 @@ var passed = func() chan struct{} {
 	return c
 }()
 
-func newBatch(ctx context.Context, p *Pipeline) *batch {
+// newBatch starts a batch on the pipeline's present plan. draft may be nil.
+func newBatch(ctx context.Context, p *Pipeline, draft *sink.Draft) *batch {
 	b := &batch{
-		Batch: policies.Batch{ID: journal.NewToken(), Time: time.Now().UTC().Truncate(time.Microsecond)},
+		plan: p.plan(), draft: draft,
 		steps: steps{make(chan struct{}), make(chan struct{}), make(chan struct{})},
 		turn:  passed, markAt: map[string]int{},
 	}
-	b.staging = p.Lake.Stage(ctx, p.Budget, b.ID, b.Time)
+	if draft == nil {
+		b.draft = p.Lake.Draft(p.Command)
+		b.draft.Source = p.Input.Name
+		b.plan.Adopt(p.Lake.Journal.State())
+	}
+	b.Batch, b.input = policies.Batch{ID: b.draft.Token, Time: time.Now().UTC().Truncate(time.Microsecond)}, b.plan.Source(p.Input.Name)
+	b.staging = b.draft.Stage(ctx, p.Budget, b.Time)
 	return b
 }
 

@@ -10,6 +10,7 @@ import (
 	"streamer/internal/journal"
 	"streamer/internal/table"
 	"streamer/policies"
+	"streamer/sink"
 )
 
 // batcher is the consumer.Receiver for one Read. Once a batch fails, every later
@@ -22,6 +23,8 @@ type batcher struct {
 	fail            context.CancelCauseFunc
 	release         func()
 	committed       atomic.Bool
+	// into, if set, takes every batch in place of a commit.
+	into *sink.Draft
 
 	// guard has room for one token, whose holder owns the fields below. It is held
 	// while waiting for room, which holds the source back.
@@ -67,6 +70,10 @@ func (b *batcher) Add(chunk consumer.Chunk) error {
 		if b.sealIfFull(); b.open == nil {
 			b.open = b.newBatch()
 		}
+		if chunk.Rows != nil {
+			b.dispatch(chunk, int64(chunk.Rows.Size()))
+			break
+		}
 		count, size := b.open.room(b.Batching, chunk.Messages[:min(int64(len(chunk.Messages)), b.workers.fit.Load())])
 		if count == len(chunk.Messages) {
 			b.dispatch(chunk, size)
@@ -89,7 +96,7 @@ func (b *batcher) sealIfFull() {
 }
 
 func (b *batcher) newBatch() *batch {
-	created := newBatch(b.failed, b.Pipeline)
+	created := newBatch(b.failed, b.Pipeline, b.into)
 	created.Await = func(try func() error) error { return b.retry(b.reading, faultRegistry, try) }
 	if age := time.Duration(b.Batching.MaxAge); age > 0 {
 		created.timer = time.AfterFunc(age, func() { b.sealIfOpen(created, "age") })
@@ -97,10 +104,11 @@ func (b *batcher) newBatch() *batch {
 	return created
 }
 
+// sealIfOpen seals a batch, or given nil whichever is open.
 func (b *batcher) sealIfOpen(target *batch, reason string) {
 	b.lock()
 	defer b.unlock()
-	if b.open == target {
+	if b.open != nil && (b.open == target || target == nil) {
 		b.seal(reason)
 	}
 }
@@ -109,13 +117,13 @@ func (b *batcher) sealIfOpen(target *batch, reason string) {
 func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 	open := b.open
 	open.note(chunk, size)
-	if len(chunk.Messages) == 0 {
+	if len(chunk.Messages) == 0 && chunk.Rows == nil {
 		return
 	}
 	previous, turn := open.turn, make(chan struct{})
-	err := b.workers.start(b.failed, b.Pipeline, size, func(runner *policies.Runner) {
+	err := b.workers.start(b.failed, open, size, func(runner *policies.Runner) {
 		defer close(turn)
-		size, err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, func(tables []*table.Rows, counts journal.Counts) error {
+		err := b.run(runner, open, chunk, func(tables []*table.Rows, counts journal.Counts) error {
 			if <-previous; chunk.Counted != nil {
 				chunk.Counted(counts)
 			}
@@ -124,7 +132,7 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 			}
 			return nil
 		})
-		if b.workers.observe(len(chunk.Messages), size); err != nil {
+		if err != nil {
 			b.fail(err)
 			<-previous // or the batch could be sealed under an earlier worker
 		} else if reason := open.fullBy(b.Batching); reason != "" {
@@ -134,6 +142,16 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 	if err == nil {
 		open.turn = turn
 	}
+}
+
+func (b *batcher) run(runner *policies.Runner, open *batch, chunk consumer.Chunk, output policies.Output) error {
+	if chunk.Rows != nil {
+		_, err := runner.RunRows(open.Batch, chunk.Rows, chunk.Policy, output)
+		return err
+	}
+	size, err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, output)
+	b.workers.observe(len(chunk.Messages), size)
+	return err
 }
 
 // seal ends the open batch, and commits it in the background.

@@ -24,17 +24,10 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 	}
 
 	<-previous.decided
-	change := &journal.Change{
-		Token: sealed.ID, Command: b.Command, Source: b.Input.Name, Add: extents, Counts: sealed.counts,
-		Marks: sealed.marks,
+	var state *journal.State
+	if b.take(sealed, extents) && b.into == nil {
+		state = b.decide(sealed)
 	}
-	if len(extents) > 0 {
-		change.Policies = b.Plan.Policies(b.Input.Table.Names()...)
-	}
-	for i := 0; i < len(extents) && b.Label != nil; i++ {
-		b.Label(&extents[i])
-	}
-	state := b.decide(sealed, change)
 	close(sealed.decided)
 
 	<-previous.done
@@ -45,18 +38,42 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 		b.fail(err)
 		return
 	}
-	b.logCommit(change, reason, time.Since(started))
+	b.logCommit(&sealed.draft.Change, reason, time.Since(started))
 }
 
-// decide commits the change and returns the state after it, or drops the batch and returns nil.
-func (b *batcher) decide(sealed *batch, change *journal.Change) (state *journal.State) {
-	if b.failed.Err() != nil || change.Counts.Messages == 0 && !slices.ContainsFunc(change.Marks, func(m journal.Mark) bool { return m.From != m.To }) {
-		sealed.staging.Discard(b.work)
-		return nil
+// take adds a batch to its draft, or drops it.
+func (b *batcher) take(sealed *batch, extents []journal.Extent) bool {
+	if b.failed.Err() == nil {
+		if err := b.rate.admit(sealed); err != nil {
+			b.fail(err)
+		}
 	}
+	if b.failed.Err() != nil || sealed.counts.Messages == 0 && !slices.ContainsFunc(sealed.marks, func(m journal.Mark) bool { return m.From != m.To }) {
+		sealed.staging.Discard(b.work)
+		return false
+	}
+	for i := 0; i < len(extents) && b.Label != nil; i++ {
+		b.Label(&extents[i])
+	}
+	draft := sealed.draft
+	draft.Take(sealed.staging, extents)
+	draft.Counts.Add(sealed.counts)
+	if len(extents)+len(sealed.counts.Unstored) > 0 {
+		for _, policy := range sealed.plan.Policies(sealed.input.Table.Names()...) {
+			if !slices.Contains(draft.Policies, policy) {
+				draft.Policies = append(draft.Policies, policy)
+			}
+		}
+	}
+	return true
+}
+
+// decide commits a batch and returns the state after it, or drops it and returns nil.
+func (b *batcher) decide(sealed *batch) (state *journal.State) {
+	sealed.draft.Marks = sealed.marks
 	// A later batch's failure must not cut this short: until it returns, the change may have committed.
 	err := b.retry(b.work, faultCommitting, func() (err error) {
-		state, err = b.Lake.Journal.Commit(b.work, change)
+		state, err = sealed.draft.Commit(b.work, nil)
 		return err
 	})
 	if errors.Is(err, journal.ErrVoid) {
@@ -69,7 +86,7 @@ func (b *batcher) decide(sealed *batch, change *journal.Change) (state *journal.
 	b.committed.Store(true)
 	b.Health.Report(faultStaging, nil)
 	if b.Observe != nil {
-		b.Observe(change)
+		b.Observe(&sealed.draft.Change)
 	}
 	return state
 }

@@ -20,7 +20,17 @@ const (
 	faultPublishing Fault = "committed rows cannot be published"
 	faultRegistry   Fault = "the schema registry cannot be reached"
 	faultForeign    Fault = "a Delta log cannot be extended"
+
+	FaultConfig   Fault = "the edited config is refused, and the last good one is running"
+	FaultLookup   Fault = "a lookup cannot be refreshed, and its last snapshot is in use"
+	FaultBackfill Fault = "a backfill cannot go on"
+	FaultUpkeep   Fault = "compaction, retention or a sweep has failed"
 )
+
+// IsWarning reports whether ingestion goes on despite the fault.
+func (f Fault) IsWarning() bool {
+	return f == FaultConfig || f == FaultLookup || f == FaultBackfill || f == FaultUpkeep
+}
 
 // Health is one pipeline's present faults. It logs them as they come, last and go. It is safe for concurrent use.
 type Health struct {
@@ -41,7 +51,7 @@ func (h *Health) Report(kind Fault, err error) {
 	if h.faults == nil {
 		h.faults, h.logged = map[Fault]error{}, map[Fault]time.Time{}
 	}
-	_, had := h.faults[kind]
+	previous, had := h.faults[kind]
 	if err == nil {
 		if delete(h.faults, kind); had && !h.logged[kind].IsZero() {
 			delete(h.logged, kind)
@@ -49,11 +59,12 @@ func (h *Health) Report(kind Fault, err error) {
 		}
 		return
 	}
-	if h.faults[kind] = err; time.Since(h.logged[kind]) < repeatEvery {
+	isNewEdit := kind == FaultConfig && had && previous.Error() != err.Error()
+	if h.faults[kind] = err; time.Since(h.logged[kind]) < repeatEvery && !isNewEdit {
 		return
 	}
 	h.logged[kind] = time.Now()
-	if kind == FaultStopped || kind == faultForeign {
+	if kind == FaultStopped || kind == faultForeign || kind == FaultConfig {
 		h.Log.Error(string(kind), zap.Error(err))
 	} else {
 		h.Log.Warn(string(kind)+"; trying again", zap.Error(err))

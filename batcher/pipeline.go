@@ -3,9 +3,11 @@
 package batcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,9 +26,10 @@ type Pipeline struct {
 	// Input is the plan's source that the messages are of.
 	Input    *config.Source
 	Batching config.Batching
-	Plan     *policies.Plan
-	Lake     *sink.Lake
-	Budget   *sink.Budget
+	// Plan is the one to start with.
+	Plan   *policies.Plan
+	Lake   *sink.Lake
+	Budget *sink.Budget
 	// Memory is this pipeline's share of the process's.
 	Memory int64
 	// Command goes into each entry.
@@ -38,7 +41,38 @@ type Pipeline struct {
 	// Observe, if set, is called with each batch once it is committed, in order.
 	Observe func(*journal.Change)
 
+	rate    failureRate
 	workers *workers
+	// next is the plan that Use gave, and reading the Read under way.
+	next    atomic.Pointer[policies.Plan]
+	reading atomic.Pointer[batcher]
+}
+
+func (p *Pipeline) plan() *policies.Plan { return cmp.Or(p.next.Load(), p.Plan) }
+
+// Use has later batches run another plan, which has a source of the same name. A new config also cuts the open batch.
+func (p *Pipeline) Use(plan *policies.Plan) {
+	previous := p.plan()
+	p.next.Store(plan)
+	if b := p.reading.Load(); b != nil {
+		if b.workers.forget(); plan.Config() != previous.Config() {
+			go b.sealIfOpen(nil, "reload")
+		}
+	}
+}
+
+// Stage runs what feed gives into a draft, which the caller commits or discards. Marks are ignored, and nothing is tried again.
+func (p *Pipeline) Stage(ctx context.Context, draft *sink.Draft, feed func(context.Context, consumer.Receiver) error) error {
+	p.begin()
+	b := newBatcher(ctx, ctx, p)
+	b.into = draft
+	return b.finish(feed(b.reading, b))
+}
+
+func (p *Pipeline) begin() {
+	if p.workers == nil {
+		p.workers = newWorkers(p)
+	}
 }
 
 // followEvery is how often a pipeline looks for what other writers have done.
@@ -47,7 +81,7 @@ const followEvery = 5 * time.Second
 // Run reads until the source ends or stop does, then commits what is open. Once
 // work ends it gives up at once; nothing is lost then, only read again next time.
 func (p *Pipeline) Run(stop, work context.Context) error {
-	p.workers = newWorkers(p)
+	p.begin()
 	following, cancel := context.WithCancel(work)
 	var follower sync.WaitGroup
 	follower.Go(func() { p.follow(following) })
@@ -55,7 +89,12 @@ func (p *Pipeline) Run(stop, work context.Context) error {
 	defer cancel()
 
 	for retries := p.newRetries(); ; {
+		// A batch may have been void because a rebuild has given a table other types.
+		if _, err := sink.NewSchemas(p.Lake.Journal.State(), p.plan().Schemas()); err != nil {
+			return err
+		}
 		b := newBatcher(stop, work, p)
+		p.reading.Store(b)
 		err := b.finish(p.Source.Read(b.reading, b))
 		if b.committed.Load() {
 			retries = p.newRetries()

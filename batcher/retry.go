@@ -37,7 +37,8 @@ func (r Retrier) newRetries() *retries {
 func IsPermanent(err error) bool {
 	_, stopped := errors.AsType[*consumer.StopError](err)
 	_, misconfigured := errors.AsType[*config.Error](err)
-	return stopped || misconfigured || errors.Is(err, journal.ErrVoid) || errors.Is(err, journal.ErrUnreadable) || errors.Is(err, errGaveUp)
+	return stopped || misconfigured || errors.Is(err, journal.ErrVoid) || errors.Is(err, journal.ErrUnreadable) ||
+		errors.Is(err, errGaveUp) || errors.Is(err, ErrFailureRate)
 }
 
 var errGaveUp = errors.New("gave up")
@@ -81,7 +82,7 @@ func (r Retrier) retry(ctx context.Context, kind Fault, try func() error) error 
 	}
 }
 
-// Open is retry for the work on the journal that comes before a pipeline starts.
+// Open is retry for work on the journal outside a pipeline.
 func (r Retrier) Open(ctx context.Context, try func() error) error {
 	return r.retry(ctx, faultCommitting, try)
 }

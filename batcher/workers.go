@@ -38,8 +38,19 @@ func (w *workers) observe(messages, size int) {
 	w.fit.Store(max(int64(messages)*(policies.OutputAbove/4*3)/int64(max(size, 1)), 1))
 }
 
+// forget lets go of the idle runners, and so of the lookups of their plan.
+func (w *workers) forget() {
+	for range len(w.idle) {
+		select {
+		case <-w.idle:
+			w.idle <- nil
+		default:
+		}
+	}
+}
+
 // start runs job on a free worker, waiting for one.
-func (w *workers) start(ctx context.Context, p *Pipeline, inputBytes int64, job func(*policies.Runner)) error {
+func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job func(*policies.Runner)) error {
 	const swelling = 8 // from bytes to their index and rows
 	weight := min(inputBytes*swelling, w.memorySize)
 	if w.memory.Acquire(ctx, weight) != nil {
@@ -47,8 +58,8 @@ func (w *workers) start(ctx context.Context, p *Pipeline, inputBytes int64, job 
 	}
 	runner := <-w.idle
 	go func() {
-		if runner == nil {
-			runner = p.Plan.NewRunner(p.Input)
+		if runner == nil || runner.Plan() != b.plan {
+			runner = b.plan.NewRunner(b.input)
 		}
 		job(runner)
 		w.memory.Release(weight)

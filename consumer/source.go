@@ -8,6 +8,7 @@ import (
 
 	"streamer/internal/format"
 	"streamer/internal/journal"
+	"streamer/internal/table"
 )
 
 // Source yields messages with their progress.
@@ -32,6 +33,9 @@ type Receiver interface {
 type Chunk struct {
 	Origin   format.Origin
 	Messages []format.Message
+	// Rows, in place of Messages, are stored rows. With a Policy they are its input, and otherwise records.
+	Rows   *table.Rows
+	Policy journal.Policy
 	// Progress, if it has a key, moves a position over the messages. A position is the next Offset.
 	Progress journal.Mark
 	// Also has further marks that commit with the messages.

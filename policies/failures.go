@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -20,9 +21,12 @@ var failureSchema = func() *table.Schema {
 	schema.Fields = slices.Concat(schema.Fields, []table.Field{
 		{Name: "transactional", Type: table.Type{Kind: table.Bool}},
 		{Name: "payload", Type: table.Type{Kind: table.Binary}},
-	}, format.MetaFields)
+		{Name: "retry", Type: table.Type{Kind: table.Dynamic}},
+	}, metaColumns)
 	return schema
 }()
+
+var stampedFailures = stamped(failureSchema)
 
 // The stages at which a failure can happen.
 const (
@@ -79,6 +83,8 @@ type failure struct {
 	payload    []byte
 	format     config.Format
 	inputTable string
+	// alone says that the payload is a row of inputTable, and unwrapped that it is one of its message's records.
+	alone, unwrapped bool
 }
 
 func (p *Plan) keepsPayloads() bool { return p.config.Failures.Payload != "omit" }
@@ -87,15 +93,12 @@ func (r *Runner) fail(f failure) {
 	keep := r.plan.keepsPayloads()
 	target, policy := f.inputTable, ""
 	if f.policy != nil {
-		target, policy = f.policy.target.Name, f.policy.Name
-		if policy == "" {
-			policy = f.policy.Source + " -> " + target
-		}
+		target, policy = f.policy.target.Name, f.policy.id().String()
 	}
 	r.added = append(r.added, addedRow{rows: r.failures, index: r.failures.Len()})
 	columns := r.failures.Columns
-	origin := strings.ToValidUTF8(r.origin.Place(r.message), "\uFFFD")
-	for _, text := range []string{r.input.Name, origin, f.stage, target, policy, describe(f.err, keep), f.inputTable, string(f.format)} {
+	source, origin := r.place()
+	for _, text := range []string{source, origin, f.stage, target, policy, describe(f.err, keep), f.inputTable, string(f.format)} {
 		if text == "" {
 			columns[0].AppendNull()
 		} else {
@@ -106,18 +109,54 @@ func (r *Runner) fail(f failure) {
 	if f.policy == nil {
 		columns[0].AppendNull()
 	} else {
-		_ = new(table.Conversion).Append(&columns[0], value.Bool(f.policy.Transactional))
+		_ = new(table.Conversion).Append(&columns[0], value.Bool(!f.alone))
 	}
-	message := *r.message
-	if !keep {
-		f.payload, message.Key, message.Headers = nil, nil, nil
-	}
-	if f.payload == nil {
+	if f.payload == nil || !keep {
 		columns[1].AppendNull()
 	} else {
 		columns[1].AppendBytes(value.View(f.payload))
 	}
-	appendMeta(columns[2:], r.origin.Meta(r.machine.Arena, &message, r.index))
+	if retry := r.retry(f); retry == "{}" || !keep {
+		columns[2].AppendNull()
+	} else {
+		columns[2].AppendBytes(retry)
+	}
+	meta := r.machine.Meta()
+	if !f.alone && r.storedInput == nil { // whose key is decoded again
+		meta = r.origin.Meta(r.machine.Arena, r.message, r.index)
+	}
+	if !keep {
+		members := slices.Clone(meta.Members())
+		members[format.MetaKey].Value, members[format.MetaKey+1].Value = value.Null, value.Null
+		meta = value.Object(members)
+	}
+	appendMeta(columns[3:], meta)
+}
+
+func (r *Runner) place() (source, origin string) {
+	if r.storedInput != nil {
+		return r.storedInput.place(r.input.Name)
+	}
+	return r.input.Name, strings.ToValidUTF8(r.origin.Place(r.message), "\uFFFD")
+}
+
+func (r *Runner) retry(f failure) string {
+	if f.alone {
+		return "{}"
+	}
+	retry := r.layout.Retry(f.unwrapped || r.origin.Unwrapped())
+	if r.plan.config.Source(r.input.Name) == nil && !retry.Record {
+		retry.Records = r.input.Records.Text
+	}
+	text, _ := json.Marshal(retry)
+	return string(text)
+}
+
+// failPolicy records a policy that gave no rows for one of its source, and returns the size of the payload.
+func (r *Runner) failPolicy(policy *policyPlan, input addedRow, err error) int {
+	payload := payloadOf(input.whole(r.machine.Arena))
+	r.fail(failure{stage: stagePolicy, err: err, policy: policy, payload: payload, format: config.JSON, inputTable: policy.Source, alone: true})
+	return len(payload)
 }
 
 // ofMessage returns a failure whose payload is the whole message.
@@ -138,12 +177,14 @@ func (r *Runner) failMessage(stage string, err error) { r.fail(r.ofMessage(stage
 // failRecord records a record that lands in no table.
 func (r *Runner) failRecord(stage string, err error, policy *policyPlan, record value.Value) {
 	f := r.ofMessage(stage, err)
+	// A command's --schema is not kept, so a binary file could not be read again.
+	isBinaryFile := r.origin.File != "" && (r.layout.Format == config.Avro || r.layout.Format == config.Protobuf)
 	switch f.policy = policy; {
-	case r.alone:
+	case r.alone && f.payload != nil && !isBinaryFile:
 	case r.layout.Format == config.Text && r.records == nil && record.Kind() == value.KindString:
-		f.payload = []byte(record.Str())
+		f.payload, f.unwrapped = []byte(record.Str()), true
 	default:
-		f.payload, f.format = payloadOf(record), config.JSON
+		f.payload, f.format, f.unwrapped = payloadOf(record), config.JSON, true
 	}
 	r.fail(f)
 }

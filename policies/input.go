@@ -2,6 +2,7 @@ package policies
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -38,7 +39,7 @@ func (in *input) fixedFormat() config.Format {
 
 // Files returns how to open one of the config's sources' files, bound for any of the given tables.
 func (p *Plan) Files(source *config.Source, tables ...string) (*format.Codec, format.FileOptions) {
-	in, columns := p.inputs[source], p.tables[tables[0]].fields()
+	in, columns := p.inputs[source.Name], p.grown.Load().of(p.tables[tables[0]]).fields()
 	for _, other := range tables[1:] {
 		columns = &format.Columns{Known: slices.Concat(columns.Known, p.tables[other].fields().Known)}
 	}
@@ -56,6 +57,8 @@ func (t *tablePlan) fields() *format.Columns {
 			missing := max(int(*c.Ordinal)+1-len(columns.ByPosition), 0)
 			columns.Known, columns.ByPosition = append(columns.Known, c.Name), append(columns.ByPosition, make([]string, missing)...)
 			columns.ByPosition[*c.Ordinal], columns.Ordinals = c.Name, true
+		case i >= t.declared:
+			columns.Known = append(columns.Known, c.Name)
 		case !c.Rest:
 			columns.Known, columns.ByPosition = append(columns.Known, c.Name), append(columns.ByPosition, c.Name)
 		}
@@ -75,12 +78,14 @@ func (r *Runner) decode() (records []value.Value, stage string, err error) {
 	if r.message.IsTombstone() {
 		return tombstoneRecords, "", nil
 	}
-	if records, err = r.decoder.Decode(r.message, r.layout, r.root.columnsForCSV, r.records == nil); err != nil || r.records == nil {
+	if records, err = r.decoder.Decode(r.message, r.layout, r.root.columnsForCSV, r.records == nil); err != nil || r.records == nil || r.origin.Unwrapped() {
 		return records, stageDecode, err
 	}
 	records, err = r.unwrap(records)
 	return records, stageRecords, err
 }
+
+var errNoTable = errors.New("its table is no longer in the config")
 
 var tombstoneRecords = []value.Value{value.Null}
 
@@ -92,7 +97,10 @@ func (r *Runner) route() error {
 			return err
 		}
 	}
-	if r.chooseFormat != nil {
+	if r.root == nil {
+		return errNoTable
+	}
+	if r.chooseFormat != nil && !r.origin.Unwrapped() {
 		name, err := r.choose(r.chooseFormat, "format", r.input.Format.Allow)
 		r.layout.Format, _ = config.ParseFormat(name)
 		return err

@@ -101,14 +101,14 @@ func TestWhatHasNothingForAnyColumn(t *testing.T) {
 	r := run(mustCompile(t, `tables: {in: {columns: {id: long, at: {type: long, from: 'if .late then 0 else $meta.offset end'}}}}`),
 		tombstone, ``, `null`, `[]`, `{}`, `{"other":1}`, `{"id":null,"other":1,"more":2}`, `{"id":1,"other":1}`)
 	r.want(t, `in {"id":null,"at":6}`, `in {"id":1,"at":7}`, `! convert in: null is not an object`, `! convert in: {} has nothing for any column`, `! convert in: {"other":1} has nothing`)
-	if got := fmt.Sprintf("%+v", r.counts); got != `{Messages:8 Tombstones:1 Empty:2 Records:5 Failures:3 UnknownKeys:map[in:map[more:1 other:2]]}` {
+	if got := fmt.Sprintf("%+v", r.counts); got != `{Messages:8 Tombstones:1 Empty:2 Records:5 Failures:3 UnknownKeys:map[in:map[more:1 other:2]] Direct:[in] Unstored:[]}` {
 		t.Errorf("counts are %s", got)
 	}
 }
 
 func TestRawTablesTextAndRecords(t *testing.T) {
 	const source = "sources: {in: {kafka: {brokers: [h], topics: [t]}, %s}}\n"
-	const meta = `,"_topic":"t","_partition":2,"_offset":%d,"_timestamp":"1970-01-01T00:00:01.000000Z","_key":"k","_headers":{},"_file":null,"_index":%d}`
+	const meta = `,"_topic":"t","_partition":2,"_offset":%d,"_timestamp":"1970-01-01T00:00:01.000000Z","_key":"k","_headers":{},"_file":null,"_index":%d,"_key_is_json":null}`
 	run(mustCompile(t, fmt.Sprintf(source, "records: '.records[]', tombstones: keep")+"tables: {in: {}}"),
 		`{"records": [{"b": 1.0, "a": 2}, ""]}`, `{"records":[1]} {"records":5}`, tombstone).want(t,
 		`in {"record":{"b":1.0,"a":2}`+fmt.Sprintf(meta, 0, 0), `in {"record":""`+fmt.Sprintf(meta, 0, 1), `in {"record":null`+fmt.Sprintf(meta, 2, 0),

@@ -1,8 +1,10 @@
 package policies
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
+	"slices"
 	"time"
 
 	"streamer/internal/config"
@@ -34,7 +36,11 @@ type Runner struct {
 	// Each of these may be nil.
 	records, chooseTable, chooseFormat *jq.Program
 
+	// built is the growth that targets are of.
+	built   *growth
 	targets []*target
+	// lone has the policies that have been run alone.
+	lone map[*policyPlan]*reader
 	// roots has the tables that the source feeds.
 	roots    map[string]*target
 	failures *table.Rows
@@ -43,6 +49,17 @@ type Runner struct {
 	// pending estimates the bytes of rows not yet output, and flushed those that are.
 	pending, flushed int
 	output           Output
+
+	// evolves says that a target may want columns. A scout only finds out which. runRest has one run the rest of the chunk.
+	evolves, scouting bool
+	runRest           func(scout *Runner) (int, error)
+
+	// storedInput is set during RunRows. While stamping, stamps has the _ingested_at of each of stored.
+	storedInput    *storedInput
+	rowArena       value.Arena
+	stamping       bool
+	stamps         []table.Column
+	stampedSchemas []*table.Schema
 
 	// The record being run.
 	batch   Batch
@@ -60,8 +77,10 @@ type Runner struct {
 }
 
 type addedRow struct {
-	rows  *table.Rows // nil if nothing was appended
-	index int
+	rows *table.Rows // nil if nothing was appended
+	// stored is set instead of rows for a row of the lake.
+	stored *table.Rows
+	index  int
 	// readers run on row.
 	readers []*reader
 	row     value.Value
@@ -69,10 +88,11 @@ type addedRow struct {
 
 // whole returns the row with the columns that its readers do not look at.
 func (a addedRow) whole(arena *value.Arena) value.Value {
-	if a.rows == nil || a.rows.Schema.Raw {
+	rows := cmp.Or(a.rows, a.stored)
+	if rows == nil || rows.Schema.Raw {
 		return a.row
 	}
-	row, _ := a.rows.Object(a.index, &value.Scanner{Arena: arena}) // text that was just encoded scans
+	row, _ := rows.Object(a.index, &value.Scanner{Arena: arena}) // text that was just encoded scans
 	return row
 }
 
@@ -85,6 +105,8 @@ type reader struct {
 	// seesBatch says that the policy names _ingested_at or _batch. Others do not
 	// get them, so that they give the same rows whenever they run.
 	seesBatch bool
+	// alone is a list of just this reader.
+	alone [1]*reader
 }
 
 var batchFieldName = regexp.MustCompile(`\b(` + table.IngestedAt + `|` + table.Batch + `)\b`)
@@ -93,13 +115,15 @@ var errTooManyOutputs = errors.New("the expression gave more outputs for one inp
 
 // NewRunner returns a Runner for one of the config's sources.
 func (p *Plan) NewRunner(source *config.Source) *Runner {
-	in := p.inputs[source]
+	in := p.inputs[source.Name]
 	r := &Runner{
 		plan: p, input: in, decoder: in.codec.NewDecoder(), keyDecoder: in.keyCodec.NewDecoder(),
-		machine: p.NewMachine(), failures: table.NewRows(failureSchema), roots: map[string]*target{},
+		machine: p.NewMachine(), failures: table.NewRows(failureSchema),
 	}
 	r.machine.Meta = func() value.Value {
-		if r.meta.IsNull() {
+		if in := r.storedInput; r.meta.IsNull() && in != nil {
+			r.meta = StoredMeta(in.rows, in.row, &in.scanner)
+		} else if r.meta.IsNull() {
 			if r.meta = r.origin.Meta(r.machine.Arena, r.message, r.index); r.hasKey {
 				r.meta.Members()[format.MetaKey].Value = r.key
 			}
@@ -113,28 +137,50 @@ func (p *Plan) NewRunner(source *config.Source) *Runner {
 		return r.machine.Compile(e)
 	}
 	r.records, r.chooseTable, r.chooseFormat = compile(in.records), compile(in.table), compile(in.format)
-	targets := map[*tablePlan]*target{}
-	for _, t := range p.reach(source.Table.Names()...) {
-		targets[t] = newTarget(t, r.machine)
-		targets[t].shapes.nameless = !p.keepsPayloads()
-		if r.targets = append(r.targets, targets[t]); t.Stored() {
-			r.stored = append(r.stored, targets[t].rows)
-		}
-	}
-	for _, name := range source.Table.Names() {
-		r.roots[name] = targets[p.tables[name]]
-	}
-	r.stored = append(r.stored, r.failures)
-	for _, t := range r.targets {
-		for _, policy := range t.tablePlan.readers {
-			t.readers = append(t.readers, r.newReader(policy, targets[policy.target]))
-		}
-	}
+	r.build()
 	return r
 }
 
-func (r *Runner) newReader(policy *policyPlan, into *target) *reader {
+// Plan returns the plan that the Runner runs.
+func (r *Runner) Plan() *Plan { return r.plan }
+
+// build makes the targets, with the columns that their tables have now. They must hold no rows.
+func (r *Runner) build() {
+	p, names := r.plan, r.input.Table.Names()
+	r.built, r.targets, r.stored, r.stampedSchemas, r.roots, r.lone = p.grown.Load(), nil, nil, nil, map[string]*target{}, map[*policyPlan]*reader{}
+	for _, planned := range p.reach(names...) {
+		t := newTarget(r.built.of(planned), r.machine)
+		t.shapes.nameless, t.maxColumns, r.evolves = !p.keepsPayloads(), int(p.config.Limits.MaxColumns), r.evolves || t.Evolve
+		if r.targets = append(r.targets, t); t.Stored() {
+			r.stored, r.stampedSchemas = append(r.stored, t.rows), append(r.stampedSchemas, t.stamped)
+		}
+		if slices.Contains(names, t.Name) {
+			r.roots[t.Name] = t
+		}
+	}
+	r.stored, r.stampedSchemas = append(r.stored, r.failures), append(r.stampedSchemas, stampedFailures)
+	r.stamps = slices.Repeat([]table.Column{{Type: table.BatchFields[0].Type}}, len(r.stored))
+	for _, t := range r.targets {
+		for _, policy := range t.tablePlan.readers {
+			t.readers = append(t.readers, r.newReader(policy))
+		}
+	}
+	if r.root != nil {
+		r.root = r.roots[r.root.Name]
+	}
+}
+
+func (r *Runner) reader(policy *policyPlan) *reader {
+	if r.lone[policy] == nil {
+		r.lone[policy] = r.newReader(policy)
+	}
+	return r.lone[policy]
+}
+
+func (r *Runner) newReader(policy *policyPlan) *reader {
+	into := r.targets[slices.IndexFunc(r.targets, func(t *target) bool { return t.Name == policy.target.Name })]
 	p := &reader{policyPlan: policy, program: r.machine.Compile(policy.query)}
+	p.alone[0] = p
 	p.seesBatch = !r.plan.tables[policy.Source].Raw() && policy.query.Mentions(batchFieldName)
 	p.emit = func(v value.Value) error {
 		if p.outputs++; p.outputs > int(r.plan.config.Limits.MaxOutputs) {
@@ -157,11 +203,13 @@ const OutputAbove = 4 << 20
 // Run turns messages into rows and gives them to output, in one call or more. It returns
 // how much of OutputAbove they took in all. Bad data becomes rows of _failures; the only errors are output's and Await's.
 func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Message, output Output) (size int, err error) {
-	r.flushed = 0
-	r.batch, r.output, r.machine.Now = batch, output, batch.Time
-	r.startChunk(origin)
+	r.start(batch, origin, output)
 	defer r.release()
-	for i := range messages {
+	var i int
+	if r.evolves {
+		r.runRest = func(scout *Runner) (int, error) { return scout.Run(batch, origin, messages[i:], discard) }
+	}
+	for i = range messages {
 		r.message = &messages[i]
 		if err := r.runMessage(); err != nil {
 			return 0, err
@@ -171,19 +219,38 @@ func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Messag
 	return r.flushed, err
 }
 
+func (r *Runner) start(batch Batch, origin format.Origin, output Output) {
+	r.batch, r.output, r.machine.Now, r.flushed = batch, output, batch.Time, 0
+	if r.built != r.plan.grown.Load() {
+		r.build()
+	}
+	r.startChunk(origin)
+}
+
 func (r *Runner) release() {
 	r.decoder.Release()
 	r.keyDecoder.Release()
 	r.machine.Arena.Release()
-	r.added, r.message, r.output = nil, nil, nil
+	r.rowArena.Release()
+	r.added, r.message, r.output, r.runRest, r.storedInput, r.stamping = nil, nil, nil, nil, nil, false
 }
 
 func (r *Runner) flush() error {
 	for _, t := range r.targets {
-		t.shapes.takeUnknown(&r.counts)
+		if t.shapes.takeUnknown(&r.counts); t.direct {
+			r.counts.Direct = append(r.counts.Direct, t.Name)
+		}
+		if t.passed && !t.Stored() {
+			r.counts.Unstored = append(r.counts.Unstored, t.Name)
+		}
+		t.direct, t.passed = false, false
 	}
 	r.counts.Failures = int64(r.failures.Len())
-	err := r.output(r.stored, r.counts)
+	tables := r.stored
+	if r.stamping {
+		tables = r.stampedRows()
+	}
+	err := r.output(tables, r.counts)
 	footprint := 0
 	for _, t := range r.targets {
 		footprint += t.rows.Footprint()
@@ -228,21 +295,49 @@ func (r *Runner) runMessage() error {
 		r.failMessage(stage, err)
 		return r.flushIfFull(len(r.message.Value))
 	}
+	r.alone = len(records) == 1 && (r.records == nil || r.origin.Unwrapped())
+	return r.runRecords(records)
+}
+
+func (r *Runner) runRecords(records []value.Value) error {
 	if len(records) == 0 {
 		r.counts.Empty++
 	}
-	r.alone = len(records) == 1 && r.records == nil
 	tainted := r.machine.Arena.Tainted
 	for i, record := range records {
-		r.begin(i)
-		r.machine.Arena.Tainted = tainted
-		r.runRecord(record)
-		r.counts.Records++
-		if err := r.flushIfFull(r.machine.Arena.Used); err != nil {
+		err := r.runGrowing(i, func() error {
+			r.machine.Arena.Tainted = tainted
+			r.runRecord(record)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// runGrowing runs one record, again and again while it calls for new columns.
+func (r *Runner) runGrowing(index int, run func() error) error {
+	for {
+		r.begin(index)
+		if err := run(); err != nil {
+			return err
+		} else if !r.wantsColumns() {
+			break
+		}
+		r.undo(0)
+		if err := r.evolve(); err != nil {
+			return err
+		}
+	}
+	for _, t := range r.targets {
+		if !t.Stored() {
+			t.rows.Truncate(0)
+		}
+	}
+	r.counts.Records++
+	return r.flushIfFull(r.machine.Arena.Used)
 }
 
 func isOutage(err error) bool {
@@ -264,6 +359,17 @@ func (r *Runner) runRecord(record value.Value) {
 		return
 	}
 	r.pending, arena.Used = r.pending+arena.Used, 0 // the limit is on what policies build
+	if failed, err := r.propagate(); err != nil {
+		r.undo(0)
+		r.failRecord(stagePolicy, err, failed, record)
+	} else {
+		r.root.direct = true
+	}
+}
+
+// propagate runs the policies on the rows added so far, and on theirs. It stops at a transactional one that fails.
+func (r *Runner) propagate() (*policyPlan, error) {
+	arena := r.machine.Arena
 	for i := 0; i < len(r.added); i++ {
 		input := r.added[i]
 		for _, policy := range input.readers {
@@ -273,9 +379,7 @@ func (r *Runner) runRecord(record value.Value) {
 			switch {
 			case err == nil:
 			case policy.Transactional:
-				r.undo(0)
-				r.failRecord(stagePolicy, err, policy.policyPlan, record)
-				return
+				return policy.policyPlan, err
 			default:
 				r.undo(mark)
 				// Part of what a failed run used stays spent, so that a runaway policy cannot
@@ -284,17 +388,12 @@ func (r *Runner) runRecord(record value.Value) {
 				if errors.Is(err, jq.ErrTooManySteps) || errors.Is(err, jq.ErrTooSlow) {
 					wasted = r.machine.Limits.ValueBytes / 4
 				}
-				payload := payloadOf(input.whole(arena))
-				r.fail(failure{stage: stagePolicy, err: err, policy: policy.policyPlan, payload: payload, format: config.JSON, inputTable: policy.Source})
-				arena.Used = used + wasted + len(payload)
+				size := r.failPolicy(policy.policyPlan, input, err)
+				arena.Used = used + wasted + size
 			}
 		}
 	}
-	for _, t := range r.targets {
-		if !t.Stored() {
-			t.rows.Truncate(0)
-		}
-	}
+	return nil, nil //nolint:nilnil // none failed
 }
 
 func (r *Runner) inputFor(policy *reader, row value.Value) value.Value {
@@ -322,7 +421,7 @@ func (r *Runner) addRow(t *target, v value.Value) *misfit {
 			added.row = t.lastRow(v)
 		}
 	}
-	r.added = append(r.added, added)
+	r.added, t.passed = append(r.added, added), true
 	r.machine.Arena.Used += addedRowBytes
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/value"
 )
@@ -46,6 +47,8 @@ type shape struct {
 	// untaken has the members that no column takes whole, and unread those of them that no from looks at.
 	untaken, unread []int32
 	hasUse          bool
+	// evolving has those of unread that could name a new column.
+	evolving []int32
 	// rows counts the rows made since the unread keys were last counted.
 	rows int64
 }
@@ -115,6 +118,9 @@ func (s *shapes) build(members []value.Member) *shape {
 		if built.untaken = append(built.untaken, int32(i)); !use.read {
 			built.unread = append(built.unread, int32(i))
 		}
+		if s.table.Evolve && !use.read && config.IsColumnName(use.key) && !s.table.hasColumn(use.key) {
+			built.evolving = append(built.evolving, int32(i))
+		}
 	}
 	return built
 }
@@ -127,7 +133,7 @@ func (s *shapes) use(key string) keyUse {
 	use = keyUse{key: strings.Clone(key), column: -1}
 	use.taken, use.read = s.fromKeys[key]
 	for i, c := range s.table.Columns {
-		if s.table.from[i] == nil && !c.Rest && strings.EqualFold(c.Name, key) {
+		if s.table.from[i] == nil && !c.Rest && strings.EqualFold(c.Name, key) && (i < s.table.declared || !use.taken) {
 			use.column, use.exact = i, c.Name == key
 		}
 	}

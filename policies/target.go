@@ -27,6 +27,12 @@ type target struct {
 	// takesNothing says that no column reads the record, so that every record gives a row.
 	takesNothing bool
 
+	// wanted has the columns that evolve is to add, and maxColumns bounds them.
+	wanted     []table.Field
+	maxColumns int
+	// direct and passed say that, since the last flush, it took a record, and any row.
+	direct, passed bool
+
 	shapes *shapes
 	// inputs has each column's value for the row being built, before conversion.
 	inputs []value.Value
@@ -112,21 +118,15 @@ func (t *target) appendRaw(v value.Value) *misfit {
 	return nil
 }
 
-func appendMeta(columns []table.Column, meta value.Value) {
-	var conversion table.Conversion
-	for i, member := range meta.Members() {
-		if conversion.Append(&columns[i], member.Value) != nil { // only a decoded key can hold what JSON cannot
-			columns[i].AppendBytes(member.Value.String())
-		}
-	}
-}
-
 func (t *target) appendTyped(v value.Value) *misfit {
 	if v.Kind() != value.KindObject && t.byKey && !t.takesNothing {
 		return newMisfit("", v, errNotAnObject)
 	}
 	members := v.Members()
 	shape := t.shapes.of(members)
+	if len(shape.evolving) > 0 {
+		t.noteNewKeys(members, shape)
+	}
 	found := shape.hasUse || t.takesNothing
 	for i := range t.columns {
 		if at := shape.memberOf[i]; at >= 0 {
@@ -154,7 +154,7 @@ func (t *target) appendTyped(v value.Value) *misfit {
 	if fault := t.appendCells(); fault != nil {
 		return fault
 	}
-	if t.rest < 0 {
+	if t.rest < 0 && len(t.wanted) == 0 { // else the row is about to be made again
 		shape.rows++
 	}
 	return nil

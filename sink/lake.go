@@ -5,7 +5,6 @@ package sink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"strings"
 	"sync"
@@ -28,7 +27,7 @@ type Lake struct {
 
 	// encoders has one for each core, which also bounds how many row groups are encoded at once.
 	encoders chan *extent.Encoder
-	// spare has, by schema, a *sync.Pool of row buffers that have grown to a row group's size.
+	// spare has, by table name, a *sync.Pool of row buffers that have grown to a row group's size.
 	spare sync.Map
 	// publishers has a *publisher by table name.
 	publishers sync.Map
@@ -55,7 +54,7 @@ func NewSchemas(state *journal.State, schemas []*table.Schema) (added []*table.S
 				return nil, config.Errorf("the lake has a table %s, and case does not tell names apart; spell %s that way, or rename it", name, schema.Name)
 			}
 		}
-		stored := state.Tables[schema.Name].Schema
+		stored := state.Schema(schema.Name)
 		grown, err := stored.Grow(schema)
 		if err != nil {
 			return nil, config.Errorf("%v", err)
@@ -80,7 +79,7 @@ func (l *Lake) Update(ctx context.Context, propose func(*journal.State) (*journa
 			return state, err
 		}
 		change.Token = journal.NewToken()
-		if state, err = l.Journal.Commit(ctx, change); !errors.Is(err, journal.ErrVoid) {
+		if state, err = l.Journal.Commit(ctx, change); !errors.Is(err, journal.ErrVoid) && !errors.Is(err, journal.ErrUncertain) {
 			return state, err
 		}
 	}
@@ -105,54 +104,4 @@ const stagedSuffix = ".staged"
 // PublishedKey returns where an extent is once it is published.
 func PublishedKey(schema *table.Schema, e *journal.Extent) string {
 	return schema.Name + "/" + delta.DataPath(schema, e)
-}
-
-// movingFile is a staged extent that may be published at any moment, also between two reads.
-type movingFile struct {
-	store.Reader
-	reopen func() (store.Reader, error)
-}
-
-func (f *movingFile) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := f.Reader.ReadAt(p, offset)
-	if !errors.Is(err, store.ErrNotFound) {
-		return n, err
-	}
-	published, err := f.reopen()
-	if err != nil {
-		return 0, err
-	}
-	_ = f.Close() // it was only read
-	f.Reader = published
-	return published.ReadAt(p, offset)
-}
-
-// Scan calls each with the given columns of an extent of t, a part at a time; each must not keep the rows.
-func (l *Lake) Scan(ctx context.Context, t *table.Schema, e *journal.Extent, columns []table.Field, each func(*table.Rows) error) error {
-	partition := map[string]string{}
-	for i, name := range t.PartitionBy {
-		partition[name] = e.Partition[i]
-	}
-	published := PublishedKey(t, e)
-	file, err := l.Store.Open(ctx, published)
-	if errors.Is(err, store.ErrNotFound) {
-		moving := &movingFile{reopen: func() (store.Reader, error) { return l.Store.Open(ctx, published) }}
-		if moving.Reader, err = l.Store.Open(ctx, stagedKey(e)); errors.Is(err, store.ErrNotFound) {
-			moving.Reader, err = moving.reopen()
-		}
-		file = moving
-	}
-	if err != nil {
-		return fmt.Errorf("opening an extent of table %s: %w", t.Name, err)
-	}
-	defer file.Close()
-	var stopped error
-	err = extent.Read(file, file.Size(), &table.Schema{Name: t.Name, Fields: columns}, partition, func(rows *table.Rows) error {
-		stopped = each(rows)
-		return stopped
-	})
-	if err != nil && stopped == nil {
-		return fmt.Errorf("reading %s: %w", published, err)
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,10 @@ type publisher struct {
 	log  *delta.Log
 	// moved is the cursor up to which this process has put the files in place.
 	moved int64
+	// cleared is the cursor up to which removed files are known to have left the folder.
+	cleared int64
+	// floor is the journal's when the log was last read.
+	floor int64
 }
 
 func (l *Lake) publisher(lakeID, table string) *publisher {
@@ -35,13 +40,36 @@ func (l *Lake) publisher(lakeID, table string) *publisher {
 //
 // If its error is delta.ErrForeign, all files are in place and only those logs are behind.
 func (l *Lake) Publish(ctx context.Context, state *journal.State) error {
+	for {
+		err := l.publishAll(ctx, state)
+		if !errors.Is(err, journal.ErrStale) && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		latest, refreshErr := l.Journal.Refresh(ctx) // later entries may have removed what state still names
+		if refreshErr != nil || latest == state {
+			return err
+		}
+		state = latest
+	}
+}
+
+// Published returns the latest state, once it is published. Whatever removes extents starts from such a state.
+func (l *Lake) Published(ctx context.Context) (*journal.State, error) {
+	state, err := l.Journal.Refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return state, l.Publish(ctx, state)
+}
+
+func (l *Lake) publishAll(ctx context.Context, state *journal.State) error {
 	var tables errgroup.Group
 	tables.SetLimit(filesAtOnce)
 	var mu sync.Mutex
 	var foreign error
 	for name, t := range state.Tables {
 		tables.Go(func() error {
-			err := l.publish(ctx, l.publisher(state.LakeID, name), t)
+			err := l.publish(ctx, l.publisher(state.LakeID, name), t, state.Floor)
 			if errors.Is(err, delta.ErrForeign) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -61,13 +89,41 @@ func (l *Lake) Publish(ctx context.Context, state *journal.State) error {
 	return foreign
 }
 
-func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error {
+func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table, floor int64) error {
 	if err := p.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer p.turn.Release(1)
+	if floor > p.floor {
+		p.log.Unload(min(floor, t.Cursor))
+		p.floor = floor
+	}
+	err := l.extendLog(ctx, p, t)
+	if err != nil && !errors.Is(err, delta.ErrForeign) {
+		p.log.Unload(min(floor, t.Cursor))
+		return err
+	}
+	return cmp.Or(l.clear(ctx, p, t), err)
+}
+
+// checkpoint saves one of t, and reports whether the log was at t.
+func (p *publisher) checkpoint(ctx context.Context, t journal.Table) (bool, error) {
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer p.turn.Release(1)
+	if p.log.IsEmpty() {
+		return true, nil
+	} else if p.log.Cursor() != t.Cursor {
+		return false, nil
+	}
+	return true, p.log.WriteCheckpoint(ctx, t)
+}
+
+func (l *Lake) extendLog(ctx context.Context, p *publisher, t journal.Table) error {
 	// Extents of an earlier entry suggest another writer, which has likely published its own.
-	stale := !p.log.Loaded() || slices.ContainsFunc(t.Recent, func(e journal.Extent) bool { return e.Cursor > p.log.Cursor() && e.Cursor < t.Cursor })
+	stale := !p.log.Loaded() || slices.ContainsFunc(t.Recent, func(e journal.Extent) bool { return e.Cursor > p.log.Cursor() && e.Cursor < t.Cursor }) ||
+		slices.ContainsFunc(t.Removals, func(r *journal.Removal) bool { return r.Cursor > p.log.Cursor() })
 	for ; ; stale = true {
 		var foreign error
 		if stale {
@@ -75,7 +131,7 @@ func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error
 				return foreign
 			}
 		}
-		if foreign == nil && p.log.Cursor() >= t.Cursor {
+		if foreign == nil && (p.log.Cursor() >= t.Cursor || t.Dropped && p.log.IsEmpty() && len(t.Removals) == 0) {
 			return nil
 		}
 		if err := l.MoveIn(ctx, t, max(p.moved, p.log.Cursor())); err != nil {
@@ -99,11 +155,11 @@ func (l *Lake) publish(ctx context.Context, p *publisher, t journal.Table) error
 // MoveIn puts the extents that t gained after a cursor in the table's folder, unless they are there.
 func (l *Lake) MoveIn(ctx context.Context, t journal.Table, after int64) error {
 	var moves []store.Move
-	for e, err := range t.Each(ctx, l.Store, journal.Range{After: after, UpTo: t.Cursor}) {
+	for e, err := range t.Added(ctx, l.Store, after) {
 		if err != nil {
 			return err
 		}
 		moves = append(moves, store.Move{From: stagedKey(e), To: PublishedKey(t.Schema, e)})
 	}
-	return l.Store.Move(ctx, moves)
+	return cmp.Or(l.Store.Move(ctx, moves), l.unstageRemoved(ctx, t, after))
 }

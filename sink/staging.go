@@ -32,10 +32,15 @@ const (
 type Staging struct {
 	lake   *Lake
 	budget *Budget
-	id     string
+	draft  *Draft
 	time   time.Time
 	// constants is the one row of table.BatchFields.
 	constants *table.Rows
+
+	// schemas has those of the rows so far. Rows of different ones share no extent.
+	schemas []*table.Schema
+	// cursors is set for a Copy, and has the cursor of each batch.
+	cursors map[string]int64
 
 	byKey     map[string]*stagedExtent
 	extents   []*stagedExtent
@@ -56,6 +61,7 @@ type stagedExtent struct {
 	journal.Extent
 	rows      *table.Rows // not yet in a row group; may be nil
 	footprint int
+	cursors   map[string]int64
 	// written is closed once the row groups so far are; the next waits for it, and then owns the fields below.
 	written chan struct{}
 	out     store.Writer
@@ -63,11 +69,11 @@ type stagedExtent struct {
 }
 
 // Stage starts a batch's extents. It must end in Finish or Discard.
-func (l *Lake) Stage(ctx context.Context, budget *Budget, id string, ingestedAt time.Time) *Staging {
-	s := &Staging{lake: l, budget: budget, id: id, time: ingestedAt, byKey: map[string]*stagedExtent{}, scanner: value.Scanner{Arena: new(value.Arena)}}
+func (d *Draft) Stage(ctx context.Context, budget *Budget, ingestedAt time.Time) *Staging {
+	s := &Staging{lake: d.lake, budget: budget, draft: d, time: ingestedAt, byKey: map[string]*stagedExtent{}, scanner: value.Scanner{Arena: new(value.Arena)}}
 	s.constants = table.NewRows(&table.Schema{Fields: table.BatchFields})
 	s.constants.Columns[0].AppendInt(ingestedAt.UnixMicro())
-	s.constants.Columns[1].AppendBytes(id)
+	s.constants.Columns[1].AppendBytes(d.Token)
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.writes, s.ctx = errgroup.WithContext(ctx)
 	s.writes.SetLimit(filesAtOnce)
@@ -77,7 +83,7 @@ func (l *Lake) Stage(ctx context.Context, budget *Budget, id string, ingestedAt 
 // Crowded reports whether the batch should be cut, because its rows are spread too thinly to write any out.
 func (s *Staging) Crowded() bool { return s.crowded || s.openFiles >= filesAtOnce }
 
-// Append copies rows in. It waits while too many are being encoded or written.
+// Append copies rows in, with the batch's _ingested_at and _batch unless they have their own. It waits while too many are being encoded or written.
 func (s *Staging) Append(rows *table.Rows) error {
 	var partition []*table.Column
 	for _, name := range rows.Schema.PartitionBy {
@@ -91,7 +97,13 @@ func (s *Staging) Append(rows *table.Rows) error {
 			to++
 		}
 		e := s.extentFor(rows.Schema, partition, from)
-		e.rows.AppendRange(rows, from, to)
+		if e.rows.AppendRange(rows, from, to); s.cursors != nil {
+			s.noteBatches(e, rows.Column(table.Batch), from, to)
+		} else if own := rows.Column(table.IngestedAt); own != nil {
+			e.Created = time.UnixMicro(max(e.Created.UnixMicro(), slices.Max(own.Ints[from:to]))).UTC()
+		} else {
+			e.Created = s.time
+		}
 		if s.account(e, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
 			s.writeGroup(e, false)
 		}
@@ -124,7 +136,11 @@ func (s *Staging) account(e *stagedExtent, footprint int) {
 }
 
 func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row int) *stagedExtent {
-	s.key = append(s.key[:0], schema.Name...)
+	number := slices.Index(s.schemas, schema)
+	if number < 0 {
+		number, s.schemas = len(s.schemas), append(s.schemas, schema)
+	}
+	s.key = strconv.AppendInt(s.key[:0], int64(number), 10)
 	for _, c := range partition {
 		if s.key = append(s.key, '/', c.Present[row]); c.Type.InBytes() {
 			s.key = append(append(strconv.AppendInt(s.key, int64(len(c.Bytes(row))), 10), ':'), c.Bytes(row)...)
@@ -134,7 +150,7 @@ func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row
 	}
 	e := s.byKey[string(s.key)]
 	if e == nil {
-		e = &stagedExtent{Extent: journal.Extent{ID: fmt.Sprintf("%s-%d", s.id, len(s.extents)), Table: schema.Name, Created: s.time}}
+		e = &stagedExtent{Extent: journal.Extent{ID: s.draft.newID(), Table: schema.Name}}
 		for _, c := range partition {
 			s.scanner.Arena.Reset()
 			e.Partition = append(e.Partition, strings.Clone(c.PartitionText(row, &s.scanner)))
@@ -144,14 +160,14 @@ func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row
 	if e.rows == nil && (len(partition) == 0 || e.written != nil) {
 		e.rows, _ = s.lake.spareRows(schema).Get().(*table.Rows)
 	}
-	if e.rows == nil {
+	if e.rows == nil || e.rows.Schema != schema {
 		e.rows = table.NewRows(schema)
 	}
 	return e
 }
 
 func (l *Lake) spareRows(schema *table.Schema) *sync.Pool {
-	pool, _ := l.spare.LoadOrStore(schema, new(sync.Pool))
+	pool, _ := l.spare.LoadOrStore(schema.Name, new(sync.Pool))
 	return pool.(*sync.Pool) //nolint:forcetypeassert // the map holds nothing else
 }
 
@@ -221,6 +237,9 @@ func (s *Staging) write(e *stagedExtent, group *extent.RowGroup) (err error) {
 }
 
 func (e *stagedExtent) finish() error {
+	if e.Span.First < e.Span.Last {
+		e.file.SetCursors(e.cursors)
+	}
 	summary, err := e.file.Finish()
 	if err != nil {
 		return err
@@ -258,15 +277,14 @@ func (s *Staging) Finish() ([]journal.Extent, error) {
 func (s *Staging) Discard(ctx context.Context) {
 	s.cancel()
 	_ = s.writes.Wait()
-	var deletions errgroup.Group
-	deletions.SetLimit(filesAtOnce)
+	var written []journal.Extent
 	for _, e := range s.extents {
 		if s.account(e, 0); e.out != nil {
 			e.out.Abandon()
 		}
 		if e.written != nil {
-			deletions.Go(func() error { return s.lake.Store.Delete(ctx, stagedKey(&e.Extent)) })
+			written = append(written, e.Extent)
 		}
 	}
-	_ = deletions.Wait()
+	s.lake.Unstage(ctx, written)
 }

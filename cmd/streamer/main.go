@@ -47,6 +47,7 @@ type cli struct {
 	// stderr hides secrets.
 	stderr           *output.Redactor
 	stderrIsTerminal bool
+	progress         *rowProgress
 
 	configPath, format, logLevel, profile string
 	// started says that the arguments were accepted.
@@ -55,6 +56,7 @@ type cli struct {
 
 func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	c := &cli{stdin: stdin, stdout: stdout, stderr: output.NewRedactor(stderr), stderrIsTerminal: terminalWidth(stderr) > 0}
+	c.progress = &rowProgress{out: stderr, isTerminal: c.stderrIsTerminal}
 	for _, name := range cloud.SecretVariables {
 		c.stderr.Hide(os.Getenv(name))
 	}
@@ -108,7 +110,9 @@ func (c *cli) root() *cobra.Command {
 	flags.Lookup("cpu-profile").Hidden = true
 	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand())
 	root.AddCommand(c.authoringCommands()...)
-	root.AddCommand(c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.seekCommand(), c.verifyCommand())
+	root.AddCommand(c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.cursorCommand(), c.journalCommand(), c.verifyCommand())
+	root.AddCommand(c.backfillCommand(), c.rebuildCommand(), c.replayCommand(), c.appendCommand(), c.seekCommand())
+	root.AddCommand(c.compactCommand(), c.dropCommand(), c.restoreCommand(), c.purgeCommand())
 	root.AddCommand(c.outwardCommands()...)
 	return root
 }
@@ -147,13 +151,20 @@ func (c *cli) outputFormat() string {
 	return c.format
 }
 
+func (c *cli) readConfig(path string) (*config.Config, error) {
+	loaded, err := config.Load(path)
+	if err == nil {
+		c.stderr.Hide(loaded.Secrets()...)
+	}
+	return loaded, err
+}
+
 // load reads a config, and sets the process up for it.
 func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
-	loaded, err := config.Load(path)
+	loaded, err := c.readConfig(path)
 	if err != nil {
 		return nil, err
 	}
-	c.stderr.Hide(loaded.Secrets()...)
 	debug.SetMemoryLimit(loaded.Heap())
 	debug.SetGCPercent(300) // the limit holds memory down, so collections can be rare
 	if c.logLevel != "" {

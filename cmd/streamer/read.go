@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -45,13 +46,50 @@ func queryFlags(command *cobra.Command, q *query.Query) {
 	flags.Uint64Var(&q.Limit, "limit", 0, "give at most `N` results, from the newest extents")
 	flags.BoolVar(&q.Count, "count", false, "count the results instead")
 	flags.StringSliceVar(&q.By, "by", nil, "count for each value of these `KEYS`")
-	flags.Int64Var(&q.After, "after", 0, "read only rows committed after this `CURSOR`")
-	flags.Int64Var(&q.At, "at", -1, "read only rows committed up to this `CURSOR`")
-	flags.Lookup("at").DefValue = "0" // so that help shows no default
+	boundFlags(command, q)
+}
+
+// boundFlags are those that pick rows by when they were committed or ingested.
+func boundFlags(command *cobra.Command, q *query.Query) {
+	flags := command.Flags()
+	flags.Func("after", "read only rows committed after this `CURSOR`", func(text string) error { return parseCursor(text, &q.After) })
+	q.At = -1
+	flags.Func("at", "read only rows committed up to this `CURSOR`", func(text string) error { return parseCursor(text, &q.At) })
+	timeFlag(command, &q.Since, "since", "read only rows ingested from this `TIME` on, or within a duration such as 1h")
+	timeFlag(command, &q.Until, "until", "read only rows ingested before this `TIME`, or longer ago than a duration")
+}
+
+func parseCursor(text string, cursor *int64) (err error) {
+	if *cursor, err = strconv.ParseInt(strings.TrimSpace(text), 10, 64); err != nil || *cursor < 0 {
+		return errors.New("write a number that `streamer cursor` printed, or 0 for the start")
+	}
+	return nil
+}
+
+// timeFlag takes a time, or a duration before now.
+func timeFlag(command *cobra.Command, t *time.Time, name, usage string) {
+	command.Flags().Func(name, usage, func(text string) error {
+		var ago config.Period
+		var isTime bool
+		if *t, isTime = table.ParseTime(text); !isTime && ago.UnmarshalText([]byte(text)) != nil {
+			return errors.New("write a time such as 2027-01-02T03:04:05Z, or a duration such as 90m or 7d")
+		} else if !isTime {
+			*t = time.Now().Add(-time.Duration(ago))
+		}
+		return nil
+	})
+}
+
+func followFlag(command *cobra.Command) *bool {
+	follow := command.Flags().BoolP("follow", "f", false, "go on printing rows as they are committed; without --after or --since, all earlier ones first")
+	for _, other := range []string{"at", "until", "limit", "count", "by"} {
+		command.MarkFlagsMutuallyExclusive("follow", other)
+	}
+	return follow
 }
 
 // query runs q with an optional jq filter, and prints what shape makes of each result.
-func (c *cli) query(ctx context.Context, q query.Query, filter []string, shape func(value.Value) value.Value) error {
+func (c *cli) query(ctx context.Context, q query.Query, follow bool, filter []string, shape func(value.Value) value.Value) error {
 	a, lake, err := c.openLake(ctx)
 	if err != nil {
 		return err
@@ -71,31 +109,46 @@ func (c *cli) query(ctx context.Context, q query.Query, filter []string, shape f
 	}
 	q.Count = q.Count || len(q.By) > 0
 	return c.print(func(p output.Printer) error {
-		if shape == nil || q.Count || q.Expr != nil {
-			return q.Run(ctx, lake, p.Print)
+		emit := p.Print
+		if shape != nil && !q.Count && q.Expr == nil {
+			emit = func(row value.Value) error { return p.Print(shape(row)) }
 		}
-		return q.Run(ctx, lake, func(row value.Value) error { return p.Print(shape(row)) })
+		if !follow {
+			return q.Run(ctx, lake, emit)
+		}
+		err := q.Follow(ctx, lake, emit, func(cursor int64) error {
+			q.After = cursor
+			return p.Close()
+		})
+		if err == nil {
+			c.say("To go on from here: --after %d", q.After)
+		}
+		return err
 	})
 }
 
 func (c *cli) queryCommand() *cobra.Command {
 	var q query.Query
+	var follow *bool
 	command := &cobra.Command{
-		Use:     "query TABLE [JQ]",
-		Short:   "Print a table's rows, or what jq makes of each",
-		Example: "  streamer query errors --limit 10\n  streamer query events 'select(.status >= 500) | {id, url}'\n  streamer query events --count --by country -o csv",
-		Args:    cobra.RangeArgs(1, 2),
+		Use:   "query TABLE [JQ]",
+		Short: "Print a table's rows, or what jq makes of each",
+		Example: "  streamer query errors --limit 10\n  streamer query events 'select(.status >= 500) | {id, url}'\n  streamer query events --count --by country -o csv\n" +
+			"  streamer query events --since 15m --follow",
+		Args: cobra.RangeArgs(1, 2),
 		RunE: func(command *cobra.Command, args []string) error {
 			q.Table = args[0]
-			return c.query(command.Context(), q, args[1:], nil)
+			return c.query(command.Context(), q, *follow, args[1:], nil)
 		},
 	}
 	queryFlags(command, &q)
+	follow = followFlag(command)
 	return command
 }
 
 func (c *cli) failuresCommand() *cobra.Command {
 	q := query.Query{Table: table.Failures}
+	var follow *bool
 	command := &cobra.Command{
 		Use:     "failures [JQ]",
 		Short:   "Print what could not be ingested, and why",
@@ -103,10 +156,11 @@ func (c *cli) failuresCommand() *cobra.Command {
 		Example: "  streamer failures --limit 10\n  streamer failures --by stage,target\n  streamer failures -o json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return c.query(command.Context(), q, args, c.readableFailure)
+			return c.query(command.Context(), q, *follow, args, c.readableFailure)
 		},
 	}
 	queryFlags(command, &q)
+	follow = followFlag(command)
 	return command
 }
 
@@ -141,7 +195,7 @@ func (c *cli) tablesCommand() *cobra.Command {
 				counts.Add(source)
 			}
 			return c.print(func(p output.Printer) (err error) {
-				for _, name := range slices.Sorted(maps.Keys(state.Tables)) {
+				for _, name := range state.TableNames() {
 					err = cmp.Or(err, p.Print(c.describeTable(state.Tables[name], counts.UnknownKeys[name])))
 				}
 				return err
@@ -151,7 +205,7 @@ func (c *cli) tablesCommand() *cobra.Command {
 }
 
 func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Value {
-	var columns, unknownKeys []value.Member
+	var columns []value.Member
 	var columnNames []string
 	for _, f := range t.Schema.OwnFields() {
 		columns, columnNames = append(columns, value.Member{Key: f.Name, Value: value.String(f.Type.String())}), append(columnNames, f.Name)
@@ -161,44 +215,8 @@ func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Val
 		return output.Row("table", t.Schema.Name, "rows", t.Rows, "extents", t.Extents, "size", humanize.IBytes(uint64(t.Bytes)), "cursor", t.Cursor,
 			"keys not taken", strings.Join(unknownNames, ", "), "columns", strings.Join(columnNames, ", "))
 	}
-	for _, key := range unknownNames {
-		unknownKeys = append(unknownKeys, value.Member{Key: key, Value: value.Int(unknown[key])})
-	}
 	return output.Row("table", t.Schema.Name, "rows", t.Rows, "extents", t.Extents, "bytes", t.Bytes, "cursor", t.Cursor,
-		"columns", value.Object(columns), "partition_by", t.Schema.PartitionBy, "unknown_keys", value.Object(unknownKeys))
-}
-
-func (c *cli) extentsCommand() *cobra.Command {
-	var tag string
-	command := &cobra.Command{
-		Use:   "extents TABLE",
-		Short: "List a table's files, with their rows, creation times and tags",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			_, lake, err := c.openLake(command.Context())
-			if err != nil {
-				return err
-			}
-			t, err := query.Find(lake.Journal.State(), args[0])
-			if err != nil {
-				return err
-			}
-			return c.print(func(p output.Printer) error {
-				for e, err := range t.Each(command.Context(), lake.Store, t.All()) {
-					if err == nil && (tag == "" || slices.Contains(e.Tags, tag)) {
-						err = p.Print(output.Row("cursor", e.Cursor, "rows", e.Rows, "bytes", e.Bytes,
-							"created", string(table.AppendDatetime(nil, e.Created.UnixMicro())), "tags", e.Tags, "file", sink.PublishedKey(t.Schema, e)))
-					}
-					if err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		},
-	}
-	command.Flags().StringVar(&tag, "tag", "", "list only those with this `TAG`")
-	return command
+		"columns", value.Object(columns), "partition_by", t.Schema.PartitionBy, "unknown_keys", countsByName(unknown))
 }
 
 func (c *cli) verifyCommand() *cobra.Command {

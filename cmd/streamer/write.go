@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,6 +33,7 @@ func (c *cli) demoCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			d.ConfigPath, d.Load = c.configPath, func(path string) (*app.App, error) { return c.load(path, zap.ErrorLevel) }
+			d.Reload = func() (*config.Config, error) { return c.readConfig(c.configPath) }
 			return d.Run(command.Context())
 		},
 	}
@@ -42,9 +45,10 @@ func (c *cli) demoCommand() *cobra.Command {
 func (c *cli) runCommand() *cobra.Command {
 	var options app.RunOptions
 	command := &cobra.Command{
-		Use:     "run",
-		Short:   "Read the config's sources into the lake",
-		Long:    "Reads the config's sources into the lake until it is stopped. SIGTERM or Ctrl-C commits what is open first.",
+		Use:   "run",
+		Short: "Read the config's sources into the lake",
+		Long: "Reads the config's sources into the lake until it is stopped. SIGTERM or Ctrl-C commits what is open first.\n" +
+			"Saving the config or a lookup file, or SIGHUP, takes effect at the next batch. It also backfills, compacts, expires and erases.",
 		Example: "  streamer run\n  streamer run --drain -c nightly.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -52,10 +56,14 @@ func (c *cli) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			hangup := make(chan os.Signal, 1)
+			signal.Notify(hangup, syscall.SIGHUP)
+			defer signal.Stop(hangup)
+			options.Hangup, options.Reload = hangup, func() (*config.Config, error) { return c.readConfig(c.configPath) }
 			return a.Run(command.Context(), options)
 		},
 	}
-	command.Flags().BoolVar(&options.Drain, "drain", false, "read up to the sources' present ends, commit, and exit")
+	command.Flags().BoolVar(&options.Drain, "drain", false, "read up to the sources' present ends, commit, do the upkeep that is due, and exit")
 	return command
 }
 

@@ -14,6 +14,7 @@ import (
 	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/store"
+	"streamer/internal/table"
 	"streamer/policies"
 	"streamer/sink"
 	"streamer/sink/delta"
@@ -48,8 +49,8 @@ func (a *App) OpenLake(ctx context.Context) (*sink.Lake, error) {
 	return sink.Open(ctx, s, a.Log)
 }
 
-// openForWriting also makes the plan's tables, and publishes what an earlier writer left.
-func (a *App) openForWriting(ctx context.Context, plan *policies.Plan, command string, retrier batcher.Retrier) (lake *sink.Lake, err error) {
+// openForWriting also makes some tables, and publishes what an earlier writer left.
+func (a *App) openForWriting(ctx context.Context, schemas []*table.Schema, command string, retrier batcher.Retrier) (lake *sink.Lake, err error) {
 	err = retrier.Open(ctx, func() error {
 		if lake == nil {
 			if lake, err = a.OpenLake(ctx); err != nil {
@@ -59,7 +60,7 @@ func (a *App) openForWriting(ctx context.Context, plan *policies.Plan, command s
 		if err := store.CheckConditionalWrites(ctx, lake.Store); err != nil {
 			return a.explainLake(err)
 		}
-		state, err := lake.Define(ctx, command, plan.Schemas())
+		state, err := lake.Define(ctx, command, schemas)
 		if err == nil {
 			err = lake.Publish(ctx, state)
 		}
@@ -84,10 +85,15 @@ func (a *App) explainLake(err error) error {
 }
 
 // Check makes every check of the config that needs no connection.
-func (a *App) Check(ctx context.Context) (*policies.Plan, error) {
-	plan, err := a.Compile(ctx, a.Config)
-	for i := 0; i < len(a.Config.Sources) && err == nil; i++ {
-		if source := a.Config.Sources[i]; source.Kafka != nil {
+func (a *App) Check(ctx context.Context) (*policies.Plan, error) { return a.check(ctx, a.Config) }
+
+func (a *App) check(ctx context.Context, c *config.Config) (*policies.Plan, error) {
+	plan, err := a.Compile(ctx, c)
+	if err == nil {
+		err = plan.CheckBackfills()
+	}
+	for i := 0; i < len(c.Sources) && err == nil; i++ {
+		if source := c.Sources[i]; source.Kafka != nil {
 			_, err = consumer.Connection(source, a.Identity)
 		} else if source.Files != nil {
 			_, err = a.watcher(ctx, source, plan)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -13,8 +12,8 @@ import (
 	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/journal"
+	"streamer/internal/ops"
 	"streamer/internal/table"
-	"streamer/policies"
 	"streamer/sink"
 )
 
@@ -49,7 +48,9 @@ func (t *Tally) Add(change *journal.Change) {
 	}
 	t.Counts.Add(change.Counts)
 	for i := range change.Add {
-		t.Rows[change.Add[i].Table] += change.Add[i].Rows
+		if e := &change.Add[i]; e.Span == (journal.Span{}) { // else its rows are not new
+			t.Rows[e.Table] += e.Rows
+		}
 	}
 }
 
@@ -69,11 +70,14 @@ type Ingested struct {
 // Ingest runs files through the policies.
 func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err error) {
 	source, name := &request.Source, request.Source.Table.Name
-	if a.Config.Table(name) == nil {
-		return result, config.Errorf("the config has no table %q; %s", name, config.Suggest(name, a.Config.TableNames()))
+	if err := a.RequireTable(name); err != nil {
+		return result, err
 	}
-	source.Name, a.Config.Sources = ingestSource, []*config.Source{source}
+	source.Name = ingestSource
 	plan, err := a.Compile(stop, a.Config)
+	if err == nil {
+		plan, err = plan.WithSource(source)
+	}
 	if err != nil {
 		return result, err
 	}
@@ -84,7 +88,7 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 	if files.Unless != "" && !slices.Contains(files.Tags, files.Unless) && !slices.Contains(files.Tags, "ingest-by:"+files.Unless) {
 		files.Tags = append(files.Tags, files.Unless)
 	}
-	label, err := labeller(plan, name, files.Tags, request.CreationTime)
+	label, err := plan.Labeller(name, files.Tags, request.CreationTime)
 	if err != nil {
 		return result, err
 	}
@@ -97,7 +101,7 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 		files.Files = append(files.Files, found...)
 	}
 	retrier := a.commandRetrier()
-	lake, err := a.openForWriting(stop, plan, "ingest", retrier)
+	lake, err := a.openForWriting(stop, plan.Schemas(), "ingest", retrier)
 	if err != nil {
 		return result, err
 	}
@@ -105,46 +109,18 @@ func (a *App) Ingest(stop context.Context, request Ingest) (result Ingested, err
 	work, release := outlast(stop)
 	defer release()
 	memory := a.Config.Heap()
-	var firstFailed *journal.Extent
 	observe := func(change *journal.Change) {
-		result.Add(change)
-		if i := slices.IndexFunc(change.Add, func(e journal.Extent) bool { return e.Table == table.Failures }); i >= 0 && firstFailed == nil {
-			firstFailed = &change.Add[i]
+		if result.Add(change); result.FirstFailure == "" {
+			result.FirstFailure = ops.FirstFailure(work, lake, change)
 		}
 	}
 	err = (&batcher.Pipeline{
 		Source: files, Input: source, Batching: a.Config.Batching, Label: label,
-		Plan: plan, Lake: lake, Budget: sink.NewBudget(memory, 1), Memory: memory,
+		Plan: plan, Lake: lake, Budget: sink.NewBudget(memory), Memory: memory,
 		Command: "ingest", Log: a.Log, Retrier: retrier, Observe: observe,
 	}).Run(stop, work)
 	if result.Resumed, result.Skipped = files.Resumed, files.Skipped; err == nil && !files.Finished {
 		err = errors.New("interrupted; give the same command again to go on where it stopped (a pipe starts over, unless it has --if-not-exists)")
 	}
-	if firstFailed != nil {
-		result.FirstFailure = firstFailure(work, lake, firstFailed)
-	}
 	return result, cmp.Or(err, retrier.Health.Unpublished())
-}
-
-func firstFailure(ctx context.Context, lake *sink.Lake, e *journal.Extent) (text string) {
-	schema := lake.Journal.State().Tables[table.Failures].Schema
-	columns := []table.Field{schema.Fields[schema.Index("origin")], schema.Fields[schema.Index("error")]}
-	err := lake.Scan(ctx, schema, e, columns, func(rows *table.Rows) error {
-		text = rows.Columns[0].Bytes(0) + ": " + rows.Columns[1].Bytes(0)
-		return io.EOF
-	})
-	return cmp.Or(text, fmt.Sprint("unreadable: ", err))
-}
-
-// labeller gives tags and a creation time to a table's extents, and to those that policies pass them on to.
-func labeller(plan *policies.Plan, name string, tags []string, created time.Time) (func(*journal.Extent), error) {
-	if len(tags) == 0 && created.IsZero() {
-		return func(*journal.Extent) {}, nil
-	}
-	inherits, err := plan.Inheritors(name)
-	return func(e *journal.Extent) {
-		if inherits[e.Table] {
-			e.Tags, e.Created = tags, cmp.Or(created, e.Created)
-		}
-	}, err
 }

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,162 +16,186 @@ import (
 	"go.uber.org/zap"
 
 	"streamer/batcher"
-	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/server"
+	"streamer/policies"
 	"streamer/sink"
 )
 
 // RunOptions says how to run the config's sources.
 type RunOptions struct {
-	// Drain ends the run once all is committed that the sources held at its start.
+	// Drain ends the run once all is committed that the sources held at its start, and the upkeep that is due is done.
 	Drain bool
 	// Observe, if set, is called with each batch once it is committed; for different sources, at once.
 	Observe func(*journal.Change)
+	// Reload, if set, reads the config again. It is called when one of its files changes, or Hangup has a value.
+	Reload func() (*config.Config, error)
+	Hangup <-chan os.Signal
 }
 
 // No configured source can have these names.
 const (
-	// lakeHealth is the name under which faults at start-up are shown.
+	// lakeHealth is the name under which faults are shown that are not one source's.
 	lakeHealth   = "_lake"
 	httpSource   = "_http"
 	ingestSource = "_ingest"
 )
 
+// daemon is one run. Only Run's goroutine starts and stops pipelines, and changes the plan.
+type daemon struct {
+	*App
+	RunOptions
+	lake   *sink.Lake
+	budget *sink.Budget
+	ingest server.Ingest
+	health *batcher.Health
+	plan   atomic.Pointer[policies.Plan]
+
+	// stop ends reading, and work outlasts it. allStopped is told when no source can go on.
+	stop, work context.Context //nolint:containedctx // pipelines are started at any time
+	allStopped context.CancelFunc
+
+	mu      sync.Mutex
+	running map[string]*running
+}
+
 // Run runs every source until stop ends, then commits what is open.
 func (a *App) Run(stop context.Context, options RunOptions) error {
-	overHTTP := &config.Source{Name: httpSource, Table: config.Choice{Allow: a.Config.TableNames()}}
-	if len(a.Config.Tokens) > 0 && a.Config.Listen != config.ListenOff && !options.Drain {
-		a.Config.Sources = append(a.Config.Sources, overHTTP)
-	}
-	plan, err := a.Check(stop)
+	d := &daemon{App: a, RunOptions: options, health: &batcher.Health{Log: a.Log}, running: map[string]*running{}}
+	watched := stamp(a.Config)
+	plan, err := d.prepare(stop, a.Config)
 	if err != nil {
 		return err
 	}
-	ingest := server.NewIngest(a.Config, plan, overHTTP)
-	health := map[string]*batcher.Health{lakeHealth: {Log: a.Log}}
-	for _, source := range a.Config.Sources {
-		health[source.Name] = &batcher.Health{Log: a.Log.With(zap.String("source", source.Name))}
-	}
-	patience := commandPatience
+	d.ingest.Use(plan, httpSource)
 	if !options.Drain {
-		patience = 0
-		stopServing, err := a.serve(stop, health, ingest)
+		stopServing, err := d.serve(stop)
 		if err != nil {
 			return err
 		}
 		defer stopServing()
 	}
-	lake, err := a.openForWriting(stop, plan, "run", batcher.Retrier{Health: health[lakeHealth], Patience: patience})
-	if err != nil {
+	if d.lake, err = a.openForWriting(stop, plan.Schemas(), "run", d.retrier(d.health)); err != nil {
 		return err
 	}
-	work, release := outlast(stop)
-	var sweeper sync.WaitGroup
-	defer sweeper.Wait()
+	var release func()
+	d.stop, d.allStopped = context.WithCancel(stop)
+	d.work, release = outlast(d.stop)
 	defer release()
-	sweeper.Go(func() { a.sweep(work, lake) })
-	if len(a.Config.Sources) == 0 && !options.Drain {
-		a.Log.Warn("the config has no sources, so there is nothing to read")
-		<-stop.Done()
-	}
-	budget, share := sink.NewBudget(a.Config.Heap(), len(a.Config.Sources)), a.Config.Heap()/int64(max(len(a.Config.Sources), 1))
-	var pipelines []*batcher.Pipeline
-	for _, source := range a.Config.Sources {
-		pipelines = append(pipelines, &batcher.Pipeline{
-			Input: source, Batching: source.Batching, Plan: plan, Lake: lake, Budget: budget, Memory: share, Command: "run",
-			Log: health[source.Name].Log, Retrier: batcher.Retrier{Health: health[source.Name], Patience: patience}, Observe: options.Observe,
-		})
-	}
-	return runPipelines(stop, work, pipelines, options.Drain, func(p *batcher.Pipeline) (func(), error) { return a.connect(work, p, options.Drain, ingest) })
-}
-
-// connect gives a pipeline its source, and returns what to call after its last run.
-func (a *App) connect(ctx context.Context, p *batcher.Pipeline, drain bool, ingest *server.Ingest) (disconnect func(), err error) {
-	switch {
-	case p.Input.Kafka != nil:
-		kafka, err := a.kafka(p.Input, p.Lake)
-		kafka.Memory, kafka.Drain, kafka.Reachable, p.Source = p.Memory, drain, p.Health.Reading, kafka
-		return func() { kafka.Close(ctx) }, err
-	case p.Input.Files != nil:
-		watcher, err := a.watcher(ctx, p.Input, p.Plan)
-		if err == nil {
-			watcher.Ledger, watcher.Drain, watcher.Reachable, p.Source = p.Lake, drain, p.Health.Reading, watcher
+	defer d.allStopped()
+	d.budget = sink.NewBudget(a.Config.Heap())
+	d.apply(plan)
+	if options.Drain {
+		if err := d.wait(); err != nil {
+			return err
 		}
-		return func() {}, err
-	default:
-		requests := consumer.NewRequests(p.Lake)
-		ingest.Requests.Store(requests)
-		p.Source, p.Observe = requests, func(*journal.Change) { p.Health.Reading(nil) }
-		p.Log = p.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, p.Log.Level()))) // a line for each request would drown the log
-		return requests.Close, nil
+		return newKeeper(d).once(stop)
+	}
+	if len(a.Config.Sources) == 0 {
+		a.Log.Warn("the config has no sources, so there is nothing to read")
+	}
+	var background sync.WaitGroup
+	keeper := newKeeper(d)
+	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultBackfill, keeper.backfill) })
+	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultUpkeep, keeper.upkeep) })
+	d.watch(watched)
+	background.Wait()
+	return d.wait()
+}
+
+func (d *daemon) retrier(health *batcher.Health) batcher.Retrier {
+	if d.Drain {
+		return batcher.Retrier{Health: health, Patience: commandPatience}
+	}
+	return batcher.Retrier{Health: health}
+}
+
+// prepare checks a config, and gives its plan a source for HTTP if it needs one.
+func (d *daemon) prepare(ctx context.Context, c *config.Config) (*policies.Plan, error) {
+	plan, err := d.check(ctx, c)
+	if err != nil || len(c.Tokens) == 0 || d.Config.Listen == config.ListenOff || d.Drain {
+		return plan, err
+	}
+	return plan.WithSource(&config.Source{Name: httpSource, Table: config.Choice{Allow: c.TableNames()}})
+}
+
+func sources(plan *policies.Plan) []*config.Source {
+	if overHTTP := plan.Source(httpSource); overHTTP != nil {
+		return append(slices.Clip(plan.Config().Sources), overHTTP)
+	}
+	return plan.Config().Sources
+}
+
+// apply makes a plan the running one. Pipelines that can take it do so at their next batch; the others commit and start again.
+func (d *daemon) apply(plan *policies.Plan) {
+	previous, all := d.plan.Swap(plan), sources(plan)
+	d.budget.Share(len(all))
+	var ending []*running
+	for name, r := range d.pipelines() {
+		if source := plan.Source(name); source != nil && (previous.Config() == plan.Config() || r.canGoOn(source, len(all))) {
+			r.use(plan)
+		} else {
+			r.end()
+			ending = append(ending, r)
+		}
+	}
+	for _, r := range ending {
+		if <-r.done; r.err != nil {
+			r.Log.Warn("the source had stopped", zap.Error(r.err))
+		}
+	}
+	d.ingest.Use(plan, httpSource)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.running, func(_ string, r *running) bool { return slices.Contains(ending, r) })
+	for _, source := range all {
+		if d.running[source.Name] == nil {
+			d.running[source.Name] = d.start(plan, source, len(all))
+		}
 	}
 }
 
-func (a *App) serve(ctx context.Context, health map[string]*batcher.Health, ingest *server.Ingest) (stop func(), err error) {
-	if a.Config.Listen == config.ListenOff {
+func (d *daemon) pipelines() map[string]*running {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return maps.Clone(d.running)
+}
+
+// wait returns once every pipeline has ended.
+func (d *daemon) wait() error {
+	var errs []error
+	all := d.pipelines()
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if <-all[name].done; all[name].err != nil {
+			errs = append(errs, fmt.Errorf("source %s: %w", name, all[name].err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d *daemon) healths() map[string]*batcher.Health {
+	all := map[string]*batcher.Health{lakeHealth: d.health}
+	for name, r := range d.pipelines() {
+		all[name] = r.Health
+	}
+	return all
+}
+
+func (d *daemon) serve(ctx context.Context) (stop func(), err error) {
+	if d.Config.Listen == config.ListenOff {
 		return func() {}, nil
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(a.Config.Listen, server.DefaultAddress))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(d.Config.Listen, server.DefaultAddress))
 	switch {
 	case err == nil:
-		return server.Serve(listener, health, ingest), nil
-	case a.Config.Listen != "" || len(a.Config.Tokens) > 0:
-		return nil, a.Config.At("listen").Errorf("listen: %v; choose another address, or off", err)
+		return server.Serve(listener, d.healths, &d.ingest), nil
+	case d.Config.Listen != "" || len(d.Config.Tokens) > 0:
+		return nil, d.Config.At("listen").Errorf("listen: %v; choose another address, or off", err)
 	default: // most likely another instance has the port
-		a.Log.Warn("not serving /healthz; set listen to another address", zap.Error(err))
+		d.Log.Warn("not serving /healthz; set listen to another address", zap.Error(err))
 		return func() {}, nil
 	}
-}
-
-// kafka returns a source that reads, or seeks in, the lake.
-func (a *App) kafka(source *config.Source, lake *sink.Lake) (*consumer.Kafka, error) {
-	connection, err := consumer.Connection(source, a.Identity)
-	return &consumer.Kafka{Source: source, Connection: connection, Ledger: lake, Log: a.Log.With(zap.String("source", source.Name))}, err
-}
-
-// stoppedRetry is how often a stopped source looks whether someone has mended the cause.
-const stoppedRetry = 10 * time.Second
-
-func runPipelines(stop, work context.Context, pipelines []*batcher.Pipeline, drain bool, connect func(*batcher.Pipeline) (func(), error)) error {
-	errs := make([]error, len(pipelines))
-	// A stopped source waits while others run. Once all have stopped, so does the process.
-	waiting, allStopped := context.WithCancel(stop)
-	defer allStopped()
-	var stopped atomic.Int64
-	var running sync.WaitGroup
-	for i, p := range pipelines {
-		running.Go(func() {
-			disconnect, err := connect(p)
-			if errs[i] = err; err != nil {
-				return
-			}
-			defer disconnect()
-			for {
-				if err = p.Run(stop, work); err == nil && drain {
-					err = cmp.Or(context.Cause(stop), p.Health.Unpublished())
-				}
-				if err == nil || drain || stop.Err() != nil {
-					break
-				}
-				if stopped.Add(1) == int64(len(pipelines)) {
-					allStopped()
-					break
-				}
-				p.Health.Report(batcher.FaultStopped, err)
-				if !sleep(waiting, stoppedRetry) {
-					break
-				}
-				stopped.Add(-1)
-			}
-			if err != nil {
-				errs[i] = fmt.Errorf("source %s: %w", p.Input.Name, err)
-			}
-		})
-	}
-	running.Wait()
-	return errors.Join(errs...)
 }
 
 // sleep reports whether it slept the whole time.
@@ -179,51 +206,4 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
-}
-
-// sweep deletes, now and each hour, staged files that are older than any live batch.
-func (a *App) sweep(ctx context.Context, lake *sink.Lake) {
-	age := time.Hour
-	for _, source := range a.Config.Sources {
-		age = max(age, 2*time.Duration(source.Batching.MaxAge))
-	}
-	for awake := true; awake; awake = sleep(ctx, time.Hour) {
-		if files, err := lake.Sweep(ctx, time.Now().Add(-age)); err != nil && ctx.Err() == nil {
-			a.Log.Warn("could not sweep abandoned staging files", zap.Error(err))
-		} else if files > 0 {
-			a.Log.Info("swept abandoned staging files", zap.Int("files", files))
-		}
-	}
-}
-
-// Seek moves a source's positions, and describes each move.
-func (a *App) Seek(ctx context.Context, name string, seek consumer.Seek) ([]string, error) {
-	source := a.Config.Source(name)
-	if source == nil {
-		var names []string
-		for _, s := range a.Config.Sources {
-			names = append(names, s.Name)
-		}
-		return nil, config.Errorf("the config has no source %q; %s", name, config.Suggest(name, names))
-	}
-	if source.Kafka == nil {
-		return nil, config.Errorf("source %s watches files, which have no position; touch a file to have it read again", name)
-	}
-	plan, err := a.Check(ctx)
-	if err != nil {
-		return nil, err
-	}
-	lake, err := a.openForWriting(ctx, plan, "seek", a.commandRetrier())
-	if err != nil {
-		return nil, err
-	}
-	kafka, err := a.kafka(source, lake)
-	if err != nil {
-		return nil, err
-	}
-	return kafka.Seek(ctx, seek)
-}
-
-func (a *App) commandRetrier() batcher.Retrier {
-	return batcher.Retrier{Health: &batcher.Health{Log: a.Log}, Patience: commandPatience}
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"streamer/internal/table"
 )
@@ -116,6 +118,15 @@ func (u Upkeep) Recoverable() time.Duration {
 		return time.Duration(*u.Retention.Recoverable)
 	}
 	return 14 * day
+}
+
+// IsColumnName reports whether a key can be made a column's name as it is.
+func IsColumnName(key string) bool {
+	const longest = 128
+	return key != "" && len(key) <= longest && utf8.ValidString(key) && !strings.EqualFold(key, table.IngestedAt) && !strings.EqualFold(key, table.Batch) &&
+		!strings.ContainsFunc(key, func(r rune) bool {
+			return !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(",;{}()=", r)
+		})
 }
 
 func (v *validator) upkeep(t *Table) {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -43,7 +44,9 @@ const (
 type Demo struct {
 	ConfigPath string
 	// Load returns the app for a config.
-	Load     func(path string) (*app.App, error)
+	Load func(path string) (*app.App, error)
+	// Reload reads it again, after an edit.
+	Reload   func() (*config.Config, error)
 	Duration time.Duration
 	// Keep leaves the broker and the pipeline running after the summary.
 	Keep bool
@@ -56,6 +59,8 @@ type Demo struct {
 	app *app.App
 	// unedited says that the config is the one that the generator's counts are for.
 	unedited bool
+	// edited says that it has been changed during the run.
+	edited atomic.Bool
 	// after is the lake's cursor before this run.
 	after  int64
 	events *shop.Generator
@@ -89,7 +94,9 @@ func (d *Demo) Run(stop context.Context) error {
 	// The pipeline outlives stop, to take in what was produced.
 	running, stopRunning := context.WithCancel(context.WithoutCancel(stop))
 	alive, died := context.WithCancelCause(context.WithoutCancel(stop))
-	go func() { died(d.app.Run(running, app.RunOptions{Observe: d.observe})) }()
+	go func() {
+		died(d.app.Run(running, app.RunOptions{Observe: d.observe, Reload: func() (*config.Config, error) { return d.reload(address) }}))
+	}()
 	finish := func(err error) error {
 		stopRunning()
 		if <-alive.Done(); !errors.Is(context.Cause(alive), context.Canceled) {
@@ -109,7 +116,8 @@ func (d *Demo) Run(stop context.Context) error {
 	if err := d.summarize(alive); err != nil || !d.Keep || stop.Err() != nil {
 		return finish(err)
 	}
-	fmt.Fprintf(d.Out, "\nStill running, with 20 events a second. Send your own to topic %s at %s. Ctrl-C stops.\n", topic, address)
+	fmt.Fprintf(d.Out, "\nStill running, with 20 events a second. Send your own to topic %s at %s. Ctrl-C stops.\n"+
+		"Edits to %s take effect as you save them.\n", topic, address, d.ConfigPath)
 	keeping, stopKeeping := context.WithCancel(stop)
 	defer stopKeeping()
 	defer context.AfterFunc(alive, stopKeeping)()
@@ -144,8 +152,7 @@ func (d *Demo) prepare(ctx context.Context, address string) (err error) {
 		return err
 	}
 	c := d.app.Config
-	source := c.Source(topic)
-	if source == nil || d.app.InBucket() {
+	if c.Source(topic) == nil || d.app.InBucket() {
 		return config.Errorf("%s is not the demo's config, which has a source named %s and a local lake; run the demo in an empty folder", d.ConfigPath, topic)
 	}
 	if _, err := d.app.Check(ctx); err != nil {
@@ -159,13 +166,32 @@ func (d *Demo) prepare(ctx context.Context, address string) (err error) {
 	if slices.ContainsFunc(c.Sources, func(s *config.Source) bool { return consumer.HasStarted(state, s.Name) }) {
 		return config.Errorf("%s holds data from a real broker, which the demo will not mix with its own; run the demo in an empty folder", c.Lake)
 	}
-	source.Name, source.EventHubs, source.Files, source.Batching.MaxAge = sourceName, nil, nil, config.Duration(time.Second)
-	source.Kafka = &config.Kafka{Brokers: []string{address}, Topics: []string{topic}, SessionTimeout: config.Duration(time.Minute)}
-	c.Sources, c.Listen, d.after = []*config.Source{source}, config.ListenOff, state.Cursor
+	redirect(c, address)
+	d.after = state.Cursor
 	if consumer.HasStarted(state, sourceName) { // in an earlier run's broker
 		_, err = d.app.Seek(ctx, sourceName, consumer.Seek{Partition: -1})
 	}
 	return err
+}
+
+// redirect leaves a config only the demo's source, on the embedded broker.
+func redirect(c *config.Config, address string) {
+	source := c.Source(topic)
+	source.Name, source.EventHubs, source.Files, source.Batching.MaxAge = sourceName, nil, nil, config.Duration(time.Second)
+	source.Kafka = &config.Kafka{Brokers: []string{address}, Topics: []string{topic}, SessionTimeout: config.Duration(time.Minute)}
+	c.Sources, c.Listen = []*config.Source{source}, config.ListenOff
+}
+
+func (d *Demo) reload(address string) (*config.Config, error) {
+	c, err := d.Reload()
+	if err != nil {
+		return nil, err
+	} else if c.Source(topic) == nil {
+		return nil, config.Errorf("the demo needs its source named %s", topic)
+	}
+	redirect(c, address)
+	d.edited.Store(true)
+	return c, nil
 }
 
 func (d *Demo) observe(change *journal.Change) {

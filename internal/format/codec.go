@@ -96,7 +96,9 @@ type Layout struct {
 	piece bool
 	// capture says that each message is an event from an Event Hubs Capture file.
 	capture bool
-	csv     *csvLayout
+	// again says that the messages are failures' payloads, and unwrapped that each is one record.
+	again, unwrapped bool
+	csv              *csvLayout
 }
 
 // Columns is what a table makes of fields that come by position, or under a header.

@@ -130,6 +130,9 @@ func (d *Decoder) decode(data, schemaHeader []byte, layout Layout, columns *Colu
 			data, _, _ = transform.Bytes(d.codec.toUTF8(), data)
 		}
 	}
+	if layout.again && layout.piece && d.codec.encoding != nil && !utf8.Valid(data) { // encoding was set after the file was read
+		data, _, _ = transform.Bytes(d.codec.toUTF8(), data)
+	}
 	switch format {
 	case config.JSON:
 		return d.values(data, spread)

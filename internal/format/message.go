@@ -71,6 +71,8 @@ type Origin struct {
 	Layout
 	// Table, if set, overrules the source's choice of table.
 	Table string
+	// FirstIndex is the index of each message's first record.
+	FirstIndex int
 }
 
 // Payload returns the bytes that would give a message's records again: a row of CSV comes with its header.
@@ -107,6 +109,7 @@ const MetaKey = 4
 // Meta returns $meta for the record with this index in m.
 func (o Origin) Meta(arena *value.Arena, m *Message, index int) value.Value {
 	var values [8]value.Value
+	index += o.FirstIndex
 	if o.File == "" {
 		values[0], values[1], values[2] = value.String(o.Topic), value.Int(int64(o.Partition)), value.Int(m.Offset)
 	} else if values[6] = textOrBase64(arena, []byte(o.File)); o.capture {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"streamer/internal/table"
@@ -19,6 +20,8 @@ type Entry struct {
 	Format int       `json:"format"`
 	Time   time.Time `json:"time"`
 	Change
+	// Cursor is set by ReadEntry.
+	Cursor int64 `json:"-"`
 }
 
 // Change is everything that one commit does.
@@ -37,6 +40,24 @@ type Change struct {
 	Policies []Policy `json:"policies,omitempty"`
 	Source   string   `json:"source,omitempty"`
 	Counts   Counts   `json:"counts,omitzero"`
+
+	// A change that is made from the lake's rows says at which cursor it read them, and from which tables.
+	// It is void if one of those has revoked rows since, or an extent that it removes is gone.
+	ReadAt int64    `json:"read_at,omitempty"`
+	Reads  []string `json:"reads,omitempty"`
+
+	Remove []Removal  `json:"remove,omitempty"`
+	Revise []Revision `json:"revise,omitempty"`
+	Covers []Cover    `json:"covers,omitempty"`
+	Resets []Reset    `json:"resets,omitempty"`
+	// Drop lists tables that are no more.
+	Drop []string `json:"drop,omitempty"`
+	// Scrub lists tables whose Delta logs get a commit to start afresh from, and whose unknown keys are forgotten.
+	Scrub []string `json:"scrub,omitempty"`
+}
+
+func (c *Change) resets(name string) bool {
+	return slices.ContainsFunc(c.Resets, func(r Reset) bool { return r.Table == name })
 }
 
 // Mark moves a named position; the empty position is "none". A mark that does
@@ -51,30 +72,6 @@ type Mark struct {
 // Every change has the condition that its own is not set.
 func AbandonedKey(token string) string { return "abandoned/" + token }
 
-// Policy is the identity of an update policy.
-type Policy struct {
-	Table  string `json:"table"`
-	Source string `json:"source"`
-	Name   string `json:"name,omitempty"`
-}
-
-// Extent is one immutable Parquet file.
-type Extent struct {
-	ID    string `json:"id"`
-	Table string `json:"table"`
-	// Partition has the text of each partition column, in order. Empty text is null.
-	Partition []string `json:"partition,omitempty"`
-	Rows      int64    `json:"rows"`
-	Bytes     int64    `json:"bytes"`
-	// Created is the ingestion time of its rows, unless an ingest gave another.
-	Created time.Time `json:"created"`
-	Tags    []string  `json:"tags,omitempty"`
-	// Stats is in the form that a Delta log gives it.
-	Stats json.RawMessage `json:"stats,omitempty"`
-	// Cursor is the entry that added it. It is set in a State.
-	Cursor int64 `json:"cursor,omitempty"`
-}
-
 // Counts says what became of the input.
 type Counts struct {
 	Messages   int64 `json:"messages,omitempty"`
@@ -85,6 +82,9 @@ type Counts struct {
 	Failures int64 `json:"failures,omitempty"`
 	// UnknownKeys counts, by table and key, the keys that no column took.
 	UnknownKeys map[string]map[string]int64 `json:"unknown_keys,omitempty"`
+	// Direct lists the tables that got rows other than through a policy, and Unstored those whose rows were only passed on.
+	Direct   []string `json:"direct,omitempty"`
+	Unstored []string `json:"unstored,omitempty"`
 }
 
 // Keys that come from data are counted by name only up to these bounds.
@@ -118,11 +118,21 @@ func (c *Counts) Add(other Counts) {
 	c.Empty += other.Empty
 	c.Records += other.Records
 	c.Failures += other.Failures
+	c.Direct, c.Unstored = union(c.Direct, other.Direct), union(c.Unstored, other.Unstored)
 	for table, keys := range other.UnknownKeys {
 		for key, n := range keys {
 			c.CountUnknown(table, key, n)
 		}
 	}
+}
+
+func union(names, others []string) []string {
+	for _, name := range others {
+		if !slices.Contains(names, name) {
+			names = append(slices.Clip(names), name)
+		}
+	}
+	return names
 }
 
 // ErrUnreadable marks a lake that this program cannot use however often it tries.

@@ -2,7 +2,6 @@ package journal
 
 import (
 	"context"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -61,7 +60,7 @@ func (t *ticket) await(ctx context.Context) (err error) {
 	var frontSince time.Time
 	for {
 		started := time.Now()
-		tickets := t.j.lookAtQueue(ctx, t, func() { err = t.j.catchUp(ctx, readAheadFirst, math.MaxInt64) })
+		tickets := t.j.lookAtQueue(ctx, t, func() { err = t.j.catchUp(ctx, readAheadFirst) })
 		var ahead []string
 		for _, other := range tickets {
 			if other.Key < t.key {

@@ -1,4 +1,3 @@
-// Package ops holds the operations that people run on a lake as a whole.
 package ops
 
 import (
@@ -8,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -42,9 +42,6 @@ type Verification struct {
 	Findings               []Finding
 	Entries, Extents, Rows int64
 }
-
-// trashFolder takes files that are in a table's folder but not in the journal.
-const trashFolder = "_streamer/trash/"
 
 // Run reads every entry, every page of every extent, and every Delta commit.
 func (v *Verification) Run(ctx context.Context) error {
@@ -96,6 +93,7 @@ func (v *Verification) checkJournal(ctx context.Context, state *journal.State) e
 	}
 	replayed, err := journal.Replay(ctx, v.Lake.Store, state.Cursor)
 	switch {
+	case errors.Is(err, journal.ErrStale): // pruned meanwhile
 	case errors.Is(err, journal.ErrUnreadable):
 		v.report("", "%v", err)
 	case err != nil:
@@ -103,7 +101,7 @@ func (v *Verification) checkJournal(ctx context.Context, state *journal.State) e
 	case !replayed.Equal(state):
 		v.report("", "the journal's entries do not add up to its snapshot; delete _streamer/snapshots and verify again")
 	}
-	v.Entries = state.Cursor
+	v.Entries = state.Cursor - state.Floor
 	return nil
 }
 
@@ -126,6 +124,8 @@ func (v *Verification) checkExtents(ctx context.Context, state *journal.State, n
 			})
 			if _, isOutage := errors.AsType[*url.Error](err); isOutage {
 				return err
+			} else if errors.Is(err, journal.ErrStale) && v.isRemoved(ctx, e) {
+				return nil
 			} else if err == nil && count != e.Rows {
 				err = fmt.Errorf("%s has %d rows, and the journal says %d", sink.PublishedKey(t.Schema, e), count, e.Rows)
 			}
@@ -144,40 +144,46 @@ func (v *Verification) checkExtents(ctx context.Context, state *journal.State, n
 	return err
 }
 
+// isRemoved reports whether an extent has left its table since the run began.
+func (v *Verification) isRemoved(ctx context.Context, e *journal.Extent) bool {
+	state, err := v.Lake.Journal.Refresh(ctx)
+	if err != nil {
+		return false
+	}
+	for live, err := range state.Tables[e.Table].Added(ctx, v.Lake.Store, e.Cursor-1) {
+		if err != nil || live.ID == e.ID {
+			return false
+		}
+	}
+	return true
+}
+
+const straySuffix = ".stray"
+
 // checkFolder finds files that a reader of the folder would wrongly count.
 func (v *Verification) checkFolder(ctx context.Context, _ *journal.State, name string) error {
-	files, err := v.Lake.Store.List(ctx, name+"/data")
+	strays, err := v.Lake.Strays(ctx, name)
 	if err != nil {
 		return err
-	}
-	state, err := v.Lake.Journal.Refresh(ctx) // after the listing, so that it has every file listed
-	if err != nil {
-		return err
-	}
-	t, known := state.Tables[name], map[string]bool{}
-	for e, err := range t.Each(ctx, v.Lake.Store, t.All()) {
-		if err != nil {
-			return err
-		}
-		known[sink.PublishedKey(t.Schema, e)] = true
 	}
 	var problems []string
 	var moves []store.Move
-	for _, f := range files {
-		if !known[f.Key] && strings.HasSuffix(f.Key, ".parquet") {
-			to := trashFolder + journal.NewToken() + "/" + f.Key + ".stray"
-			problems, moves = append(problems, f.Key+" is not in the journal; repair moves it to "+trashFolder), append(moves, store.Move{From: f.Key, To: to})
-		}
+	for _, key := range strays {
+		to := sink.TrashFolder + "/" + name + "/" + journal.NewToken() + "-" + path.Base(key) + straySuffix
+		problems, moves = append(problems, key+" is not in the journal; repair moves it to "+sink.TrashFolder), append(moves, store.Move{From: key, To: to})
 	}
 	return v.mend(name, problems, func() error { return v.Lake.Store.Move(ctx, moves) })
 }
 
 func (v *Verification) checkLog(ctx context.Context, state *journal.State, name string) error {
+	if t := state.Tables[name]; t.Dropped && len(t.Removals) == 0 {
+		return nil
+	}
 	log, wanted := delta.NewLog(v.Lake.Store, state.LakeID, name), state.Tables[name].Cursor
-	replay, err := log.Replay(ctx)
+	replay, err := log.Replay(ctx, state.Floor)
 	if err == nil && replay.Cursor < wanted && len(replay.Faults) == 0 && !v.Repair {
 		time.Sleep(v.Grace)
-		replay, err = log.Replay(ctx)
+		replay, err = log.Replay(ctx, state.Floor)
 	}
 	if err != nil {
 		return err

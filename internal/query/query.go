@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"slices"
+	"time"
 
 	"streamer/internal/config"
 	"streamer/internal/journal"
@@ -22,6 +21,8 @@ type Query struct {
 	Table string
 	// After and At bound the entries whose rows are read. A negative At is the latest.
 	After, At int64
+	// Since and Until, if set, bound _ingested_at. Until is the first time left out.
+	Since, Until time.Time
 	// Expr, if set, runs on each row in Machine.
 	Expr    *jq.Expr
 	Machine *jq.Machine
@@ -34,29 +35,19 @@ type Query struct {
 
 // Find returns a table, or an error that suggests another.
 func Find(state *journal.State, name string) (journal.Table, error) {
-	t, ok := state.Tables[name]
-	if !ok {
-		return t, config.Errorf("the lake has no table %q; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(state.Tables))))
+	if t := state.Tables[name]; t.Dropped {
+		return t, config.Errorf("table %s was dropped; `streamer restore %[1]s` shows what can be brought back", name)
+	} else if t.Schema == nil {
+		return t, config.Errorf("the lake has no table %q; %s", name, config.Suggest(name, state.TableNames()))
 	}
-	return t, nil
+	return state.Tables[name], nil
 }
 
 var errEnough = errors.New("the limit is reached")
 
 // Run calls emit with each result, which is valid only during the call.
 func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) error) error {
-	state := lake.Journal.State()
-	t, err := Find(state, q.Table)
-	if err != nil {
-		return err
-	}
-	if max(q.At, q.After) > state.Cursor {
-		return config.Errorf("the lake is only at cursor %d", state.Cursor)
-	} else if q.At < 0 {
-		q.At = state.Cursor
-	}
-	extents := t.Each(ctx, lake.Store, journal.Range{After: q.After, UpTo: q.At, NewestFirst: q.Limit > 0})
-	columns, err := q.columns(t.Schema)
+	reading, err := q.Reading(ctx, lake, lake.Journal.State())
 	if err != nil {
 		return err
 	}
@@ -64,10 +55,10 @@ func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) 
 		emit = limited(q.Limit, emit)
 	}
 	if !q.Count {
-		err = q.scan(ctx, lake, t.Schema, extents, columns, emit)
+		err = q.scan(ctx, lake, reading, emit)
 	} else if groups := newGroups(q.By); q.Expr == nil && len(q.By) == 0 {
-		err = countRows(extents, emit)
-	} else if err = q.scan(ctx, lake, t.Schema, extents, columns, groups.add); err == nil {
+		err = q.countRows(ctx, lake, reading, emit)
+	} else if err = q.scan(ctx, lake, reading, groups.add); err == nil {
 		err = groups.each(emit)
 	}
 	if errors.Is(err, errEnough) {
@@ -76,16 +67,103 @@ func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) 
 	return err
 }
 
-// countRows needs no file but the journal's.
-func countRows(extents iter.Seq2[*journal.Extent, error], emit func(value.Value) error) error {
-	var rows int64
-	for e, err := range extents {
-		if err != nil {
+// Follow is Run, and then Run again on what each later commit adds, until ctx ends. It calls caughtUp
+// with the cursor that the results so far reach. A round that has begun is finished, so that cursor is always exact.
+func (q Query) Follow(ctx context.Context, lake *sink.Lake, emit func(value.Value) error, caughtUp func(cursor int64) error) error {
+	const every = 200 * time.Millisecond
+	for first := true; ; first = false {
+		state, err := lake.Journal.Refresh(ctx)
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
 			return err
 		}
-		rows += e.Rows
+		if q.At = state.Cursor; first || q.At > q.After {
+			if err := q.Run(context.WithoutCancel(ctx), lake, emit); err != nil {
+				return err
+			} else if err := caughtUp(q.At); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(every):
+			q.After = q.At
+		}
 	}
-	return emit(value.Object([]value.Member{{Key: "count", Value: value.Int(rows)}}))
+}
+
+// Reading returns the extents and columns that the query needs. Its rows must still pass Within.
+func (q Query) Reading(ctx context.Context, lake *sink.Lake, state *journal.State) (r sink.Reading, err error) {
+	t, err := Find(state, q.Table)
+	if err != nil {
+		return r, err
+	}
+	if max(q.At, q.After) > state.Cursor {
+		return r, config.Errorf("the lake is only at cursor %d", state.Cursor)
+	} else if q.At < 0 {
+		q.At = state.Cursor
+	}
+	rows := journal.Range{After: q.After, UpTo: q.At, NewestFirst: q.Limit > 0}
+	r = sink.Reading{Table: t.Schema, Span: rows.Span(), Extents: Filter(t.Each(ctx, lake.Store, rows), func(e *journal.Extent) bool {
+		some, _ := q.overlaps(e)
+		return some && (q.Expr == nil || q.Expr.MayOutput(Statistics(t.Schema, e)))
+	})}
+	r.Columns, err = q.columns(t.Schema)
+	return r, err
+}
+
+func (q Query) isTimed() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
+
+func (q Query) includes(t time.Time) bool {
+	return !t.Before(q.Since) && (q.Until.IsZero() || t.Before(q.Until))
+}
+
+// overlaps reports whether some, and whether all, of an extent's rows may have been ingested at the query's times.
+func (q Query) overlaps(e *journal.Extent) (some, all bool) {
+	if !q.isTimed() {
+		return true, true
+	}
+	first, last := e.Ingested()
+	return !last.Before(q.Since) && (q.Until.IsZero() || first.Before(q.Until)), q.includes(first) && q.includes(last)
+}
+
+// Within returns those of the rows that were ingested at the query's times.
+func (q Query) Within(rows *table.Rows) *table.Rows {
+	if !q.isTimed() {
+		return rows
+	}
+	var picked []int32
+	for row, micros := range rows.Column(table.IngestedAt).Ints {
+		if q.includes(time.UnixMicro(micros)) {
+			picked = append(picked, int32(row))
+		}
+	}
+	if len(picked) == rows.Len() {
+		return rows
+	}
+	some := table.NewRows(rows.Schema)
+	some.AppendPicked(rows, picked)
+	return some
+}
+
+// countRows opens only the files that the query's bounds cut through.
+func (q Query) countRows(ctx context.Context, lake *sink.Lake, r sink.Reading, emit func(value.Value) error) error {
+	var listed, read int64
+	r.Columns, r.Extents = table.BatchFields[:1], Filter(r.Extents, func(e *journal.Extent) bool {
+		_, all := q.overlaps(e)
+		if all = all && r.Span.Holds(e.Batches()); all {
+			listed += e.Rows
+		}
+		return !all
+	})
+	if err := lake.Read(ctx, r, func(p sink.Part) error {
+		read += int64(q.Within(p.Rows).Len())
+		return nil
+	}); err != nil {
+		return err
+	}
+	return emit(value.Object([]value.Member{{Key: "count", Value: value.Int(listed + read)}}))
 }
 
 func limited(limit uint64, emit func(value.Value) error) func(value.Value) error {
@@ -100,7 +178,7 @@ func limited(limit uint64, emit func(value.Value) error) func(value.Value) error
 
 // columns returns those that the query can tell apart, with the batch's last.
 func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
-	all := slices.Concat(schema.OwnFields(), table.BatchFields)
+	all := schema.Stored().Fields
 	keys, whole := q.By, len(q.By) == 0
 	if q.Expr != nil {
 		keys, whole = q.Expr.Reads()
@@ -111,46 +189,44 @@ func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
 		}
 		return nil, config.Errorf("table %s has no column %q; %s", q.Table, q.By[i], config.Suggest(q.By[i], names))
 	}
-	needed := slices.DeleteFunc(all, func(f table.Field) bool { return !whole && !slices.Contains(keys, f.Name) })
-	if len(needed) == 0 { // rows are counted by a column
-		return table.BatchFields[:1], nil
+	if q.isTimed() {
+		keys = append(slices.Clip(keys), table.IngestedAt)
 	}
-	return needed, nil
+	return Needed(all, keys, whole), nil
 }
 
-func (q Query) scan(ctx context.Context, lake *sink.Lake, schema *table.Schema, extents iter.Seq2[*journal.Extent, error], columns []table.Field, emit func(value.Value) error) error {
+// Explain adds the row and the way out to an error that jq raised on it.
+func Explain(err error, row value.Value) error {
+	if _, raised := errors.AsType[*jq.RaisedError](err); raised {
+		return fmt.Errorf("jq failed on the row %s: %w; use ? or try to pass over such rows", row.Preview(), err)
+	}
+	return err
+}
+
+func (q Query) scan(ctx context.Context, lake *sink.Lake, r sink.Reading, emit func(value.Value) error) error {
 	scanner, each := value.Scanner{Arena: new(value.Arena)}, emit
 	if q.Expr != nil {
 		program := q.Machine.Compile(q.Expr)
 		scanner.Arena = q.Machine.Arena
 		each = func(row value.Value) error {
-			err := program.Run(row, emit)
-			if _, raised := errors.AsType[*jq.RaisedError](err); raised {
-				return fmt.Errorf("jq failed on the row %s: %w; use ? or try to pass over such rows", row.Preview(), err)
+			if err := program.Run(row, emit); err != nil {
+				return Explain(err, row)
 			}
-			return err
+			return nil
 		}
 	}
-	for e, err := range extents {
-		if err != nil {
-			return err
-		}
-		err = lake.Scan(ctx, schema, e, columns, func(rows *table.Rows) error {
-			for n := range rows.Len() {
-				scanner.Arena.Reset()
-				row, err := rows.Object(n, &scanner)
-				if scanner.Arena.Used = 0; err == nil {
-					err = each(row)
-				}
-				if err != nil {
-					return err
-				}
+	return lake.Read(ctx, r, func(p sink.Part) error {
+		rows := q.Within(p.Rows)
+		for n := range rows.Len() {
+			scanner.Arena.Reset()
+			row, err := rows.Object(n, &scanner)
+			if scanner.Arena.Used = 0; err == nil {
+				err = each(row)
 			}
-			return context.Cause(ctx)
-		})
-		if err != nil {
-			return err
+			if err != nil {
+				return err
+			}
 		}
-	}
-	return nil
+		return nil
+	})
 }

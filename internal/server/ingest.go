@@ -25,25 +25,35 @@ import (
 
 // Ingest serves POST /v1/ingest/TABLE.
 type Ingest struct {
+	// Requests is nil until the lake is open.
+	Requests atomic.Pointer[consumer.Requests]
+	current  atomic.Pointer[ingestion]
+}
+
+// ingestion is how requests are served under one plan.
+type ingestion struct {
 	config *config.Config
 	plan   *policies.Plan
 	source *config.Source
-	// Requests is nil until the lake is open.
-	Requests atomic.Pointer[consumer.Requests]
 	// room bounds the bodies in memory.
 	room *semaphore.Weighted
 }
 
-// NewIngest returns the handler for a source of the plan that may feed every table.
-func NewIngest(c *config.Config, plan *policies.Plan, source *config.Source) *Ingest {
-	return &Ingest{config: c, plan: plan, source: source, room: semaphore.NewWeighted(int64(c.Limits.MaxRecordSize))}
+// Use has later requests served by a plan, whose named source may feed every table. It must be called before the first.
+func (in *Ingest) Use(plan *policies.Plan, source string) {
+	c := plan.Config()
+	next := &ingestion{config: c, plan: plan, source: plan.Source(source), room: semaphore.NewWeighted(int64(c.Limits.MaxRecordSize))}
+	if old := in.current.Load(); old != nil && old.config.Limits.MaxRecordSize == c.Limits.MaxRecordSize {
+		next.room = old.room
+	}
+	in.current.Store(next)
 }
 
 type failure struct {
 	Error string `json:"error"`
 }
 
-func (in *Ingest) authorized(r *http.Request) bool {
+func (in *ingestion) authorized(r *http.Request) bool {
 	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	presented, matches := sha256.Sum256([]byte(given)), 0
 	for _, token := range in.config.Tokens {
@@ -54,7 +64,7 @@ func (in *Ingest) authorized(r *http.Request) bool {
 }
 
 func (in *Ingest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch status, receipt, err := in.serve(w, r); {
+	switch status, receipt, err := in.current.Load().serve(w, r, in.Requests.Load()); {
 	case err != nil:
 		reply(w, status, failure{err.Error()})
 	case receipt.Duplicate: // whose counts are not known
@@ -64,8 +74,8 @@ func (in *Ingest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (in *Ingest) serve(w http.ResponseWriter, r *http.Request) (status int, receipt consumer.Receipt, err error) {
-	table, requests, limit := r.PathValue("table"), in.Requests.Load(), int64(in.config.Limits.MaxRecordSize)
+func (in *ingestion) serve(w http.ResponseWriter, r *http.Request, requests *consumer.Requests) (status int, receipt consumer.Receipt, err error) {
+	table, limit := r.PathValue("table"), int64(in.config.Limits.MaxRecordSize)
 	tooLarge := fmt.Errorf("the body is larger than limits.max_record_size (%s); send it in parts", in.config.Limits.MaxRecordSize)
 	switch {
 	case len(in.config.Tokens) == 0:
@@ -121,7 +131,7 @@ var mediaTypes = map[string]config.Format{
 	"application/avro": config.Avro, "application/vnd.apache.parquet": config.Parquet,
 }
 
-func (in *Ingest) reading(table string, query url.Values, contentType string) (reading consumer.Reading, err error) {
+func (in *ingestion) reading(table string, query url.Values, contentType string) (reading consumer.Reading, err error) {
 	media, parameters, _ := mime.ParseMediaType(contentType)
 	if strings.HasPrefix(media, "multipart/") {
 		return reading, errors.New("send the file as the whole body, as curl --data-binary does, and not as a form")

@@ -17,17 +17,22 @@ import (
 // DefaultAddress is where the daemon listens unless the config says otherwise.
 const DefaultAddress = "127.0.0.1:9464"
 
-// Serve answers on listener until stop is called. health has the faults of the lake and of each source.
-func Serve(listener net.Listener, health map[string]*batcher.Health, ingest *Ingest) (stop func()) {
+// Serve answers on listener until stop is called. health gives the faults of the lake and of each source.
+func Serve(listener net.Listener, health func() map[string]*batcher.Health, ingest *Ingest) (stop func()) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		answer := struct {
-			Healthy bool                       `json:"healthy"`
-			Faults  map[string][]batcher.Fault `json:"faults,omitempty"`
-		}{Faults: map[string][]batcher.Fault{}}
-		for name, h := range health {
-			if faults := h.Faults(); len(faults) > 0 {
-				answer.Faults[name] = slices.Sorted(maps.Keys(faults))
+			Healthy  bool                       `json:"healthy"`
+			Faults   map[string][]batcher.Fault `json:"faults,omitempty"`
+			Warnings map[string][]batcher.Fault `json:"warnings,omitempty"`
+		}{Faults: map[string][]batcher.Fault{}, Warnings: map[string][]batcher.Fault{}}
+		for name, h := range health() {
+			for _, fault := range slices.Sorted(maps.Keys(h.Faults())) {
+				if fault.IsWarning() {
+					answer.Warnings[name] = append(answer.Warnings[name], fault)
+				} else {
+					answer.Faults[name] = append(answer.Faults[name], fault)
+				}
 			}
 		}
 		status := http.StatusOK

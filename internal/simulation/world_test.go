@@ -163,7 +163,7 @@ func (w *world) runProcess() error {
 	batching := config.Batching{MaxRecords: config.Count(2 + w.dice.below(8)), MaxAge: config.Duration(20 * time.Millisecond)}
 	err = (&batcher.Pipeline{
 		Source: &source{w, lake, alive}, Input: w.plan.Config().Sources[0], Batching: batching, Plan: w.plan, Lake: lake,
-		Budget: sink.NewBudget(memory, 1), Memory: memory, Command: "run", Log: zap.NewNop(),
+		Budget: sink.NewBudget(memory), Memory: memory, Command: "run", Log: zap.NewNop(),
 		Retrier: batcher.Retrier{Health: &batcher.Health{Log: zap.NewNop()}, Patience: 90 * time.Second},
 	}).Run(alive, alive)
 	return errors.Join(err, alive.Err())

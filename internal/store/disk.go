@@ -109,8 +109,8 @@ func (d *Disk) Move(ctx context.Context, moves []Move) error {
 	for _, m := range moves {
 		err := d.inFolder(path.Dir(m.To), func() error {
 			err := d.fs.Rename(m.From, m.To)
-			if errors.Is(err, fs.ErrNotExist) {
-				return Exists(ctx, d, m.To)
+			if errors.Is(err, fs.ErrNotExist) && errors.Is(Exists(ctx, d, m.From), ErrNotFound) { // else a folder has been removed
+				return m.Missed(ctx, d)
 			}
 			return err
 		})
@@ -191,7 +191,7 @@ func (d *Disk) syncFolders(folders []string) error {
 	synced := map[string]bool{}
 	for _, folder := range folders {
 		if !synced[folder] {
-			if err := d.fs.SyncFolder(folder); err != nil {
+			if err := d.fs.SyncFolder(folder); err != nil && !errors.Is(err, fs.ErrNotExist) { // an empty one may be removed at any time
 				return err
 			}
 			synced[folder] = true

@@ -2,11 +2,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Scratch is the folder for files that are not, or not yet, part of the lake.
@@ -52,7 +55,30 @@ type Info struct {
 }
 
 // Move is a file's old and new key.
-type Move struct{ From, To string }
+type Move struct {
+	From, To string
+	// Optional says that the file may be in neither place.
+	Optional bool
+}
+
+// Missed returns the error, if any, of a move whose file was not at From.
+func (m Move) Missed(ctx context.Context, s Store) error {
+	if m.Optional {
+		return nil
+	}
+	return Exists(ctx, s, m.To)
+}
+
+// DeleteAll deletes files, many at a time.
+func DeleteAll(ctx context.Context, s Store, keys []string) error {
+	const atOnce = 32
+	deletions, ctx := errgroup.WithContext(ctx)
+	deletions.SetLimit(atOnce)
+	for _, key := range keys {
+		deletions.Go(func() error { return cmp.Or(ctx.Err(), s.Delete(ctx, key)) })
+	}
+	return deletions.Wait()
+}
 
 // Reader is an open file.
 type Reader interface {

@@ -40,7 +40,7 @@ func (s *Schema) Index(name string) int {
 // Stored returns the schema with the BatchFields added, as the lake holds it.
 func (s *Schema) Stored() *Schema {
 	stored := *s
-	stored.Fields = slices.Concat(s.Fields, BatchFields)
+	stored.Fields = slices.Concat(s.OwnFields(), BatchFields)
 	return &stored
 }
 
@@ -52,25 +52,28 @@ func (s *Schema) OwnFields() []Field {
 // Grow returns s with the fields that only next has; s itself if there are none.
 // It refuses any other change, since stored rows would be misread.
 func (s *Schema) Grow(next *Schema) (*Schema, error) {
-	const wayOut = "give the table a new name to start afresh"
 	if s == nil {
 		return next, nil
 	}
+	wayOut := "run `streamer rebuild " + s.Name + "` if policies feed it, or give the table a new name to start afresh"
 	if s.Raw != next.Raw {
 		return nil, fmt.Errorf("table %s cannot change between raw and typed; %s", s.Name, wayOut)
 	}
 	if !slices.Equal(s.PartitionBy, next.PartitionBy) {
-		return nil, fmt.Errorf("table %s is stored with partition_by: [%s], which cannot change; restore it, or %s",
+		return nil, fmt.Errorf("table %s is stored with partition_by: [%s], which cannot change; restore it, %s",
 			s.Name, strings.Join(s.PartitionBy, ", "), wayOut)
 	}
 	grown := *s
-	for _, f := range next.Fields {
+	for at, f := range next.Fields {
+		if at < len(s.Fields) && s.Fields[at] == f {
+			continue
+		}
 		i := slices.IndexFunc(s.Fields, func(old Field) bool { return strings.EqualFold(old.Name, f.Name) })
 		switch {
 		case i < 0:
 			grown.Fields = append(slices.Clip(grown.Fields), f)
 		case s.Fields[i] != f:
-			return nil, fmt.Errorf("table %s stores column %s as %s, which cannot become %s: %s; add a column with a new name, or %s",
+			return nil, fmt.Errorf("table %s stores column %s as %s, which cannot become %s: %s; add a column with a new name, %s",
 				s.Name, s.Fields[i].Name, s.Fields[i].Type, f.Name, f.Type, wayOut)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -67,6 +68,10 @@ type remove struct {
 	Path              string `json:"path"              parquet:"path"`
 	DeletionTimestamp int64  `json:"deletionTimestamp" parquet:"deletionTimestamp"`
 	DataChange        bool   `json:"dataChange"        parquet:"dataChange"`
+
+	Extended        bool               `json:"extendedFileMetadata,omitempty" parquet:"-"`
+	PartitionValues map[string]*string `json:"partitionValues,omitzero"       parquet:"-"`
+	Size            int64              `json:"size,omitempty"                 parquet:"-"`
 }
 
 // DataPath returns where a published extent is, within its table's folder.
@@ -78,16 +83,31 @@ func DataPath(schema *table.Schema, e *journal.Extent) string {
 	return string(path) + e.ID + ".parquet"
 }
 
-func addAction(schema *table.Schema, e *journal.Extent) action {
+func logPath(schema *table.Schema, e *journal.Extent) string {
+	return strings.ReplaceAll((&url.URL{Path: DataPath(schema, e)}).EscapedPath(), "+", "%2B")
+}
+
+func partitionValues(schema *table.Schema, e *journal.Extent) map[string]*string {
 	values := make(map[string]*string, len(e.Partition))
 	for i, column := range schema.PartitionBy {
 		if values[column] = nil; e.Partition[i] != "" {
 			values[column] = &e.Partition[i]
 		}
 	}
-	path := strings.ReplaceAll((&url.URL{Path: DataPath(schema, e)}).EscapedPath(), "+", "%2B")
+	return values
+}
+
+func addAction(schema *table.Schema, e *journal.Extent, dataChange bool) action {
 	return action{Add: &add{
-		Path: path, PartitionValues: values, Size: e.Bytes, ModificationTime: e.Created.UnixMilli(), DataChange: true, Stats: string(e.Stats),
+		Path: logPath(schema, e), PartitionValues: partitionValues(schema, e), Size: e.Bytes,
+		ModificationTime: e.Created.UnixMilli(), DataChange: dataChange, Stats: string(e.Stats),
+	}}
+}
+
+func removeAction(schema *table.Schema, e *journal.Extent, dataChange bool) action {
+	return action{Remove: &remove{
+		Path: logPath(schema, e), DeletionTimestamp: time.Now().UnixMilli(), DataChange: dataChange,
+		Extended: true, PartitionValues: partitionValues(schema, e), Size: e.Bytes,
 	}}
 }
 

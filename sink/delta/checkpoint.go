@@ -12,6 +12,8 @@ import (
 	"streamer/internal/store"
 )
 
+const checkpointSuffix = ".checkpoint.parquet"
+
 type checkpointHint struct {
 	Version int64 `json:"version"`
 	Size    int   `json:"size"`
@@ -42,10 +44,11 @@ func (l *Log) Checkpoint(ctx context.Context, t journal.Table) error {
 	if version := l.versions - 1; version == 0 || version%interval != 0 {
 		return nil
 	}
-	return l.writeCheckpoint(ctx, t)
+	return l.WriteCheckpoint(ctx, t)
 }
 
-func (l *Log) writeCheckpoint(ctx context.Context, t journal.Table) error {
+// WriteCheckpoint saves t, which the last commit reflects.
+func (l *Log) WriteCheckpoint(ctx context.Context, t journal.Table) error {
 	staged := store.Scratch + "/" + journal.NewToken() + ".tmp"
 	file, err := l.store.Create(ctx, staged)
 	if err != nil {
@@ -55,7 +58,7 @@ func (l *Log) writeCheckpoint(ctx context.Context, t journal.Table) error {
 	if err = l.writeActions(ctx, file, header, t); err != nil {
 		file.Abandon()
 	} else if err = file.Finish(); err == nil {
-		err = l.store.Move(ctx, []store.Move{{From: staged, To: l.key(l.versions-1, ".checkpoint.parquet")}})
+		err = l.store.Move(ctx, []store.Move{{From: staged, To: l.key(l.versions-1, checkpointSuffix)}})
 	}
 	if err != nil {
 		return errors.Join(err, l.store.Delete(ctx, staged))
@@ -72,7 +75,7 @@ func (l *Log) writeActions(ctx context.Context, file io.Writer, header []action,
 	}
 	for e, err := range t.Each(ctx, l.store, t.All()) {
 		if err == nil {
-			_, err = rows.Write([]action{addAction(t.Schema, e)})
+			_, err = rows.Write([]action{addAction(t.Schema, e, true)})
 		}
 		if err != nil {
 			return err

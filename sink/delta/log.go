@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"streamer/internal/journal"
@@ -27,6 +28,8 @@ type Log struct {
 	// cursor is the journal entry that the last commit reflects.
 	cursor int64
 	loaded bool
+	// reaches is a cursor that the log is known to have been written up to. Its start may then be pruned.
+	reaches int64
 }
 
 // NewLog returns a table's log, not yet read.
@@ -40,6 +43,12 @@ func (l *Log) Cursor() int64 { return l.cursor }
 // Loaded reports whether the log's end has been read, and was ours.
 func (l *Log) Loaded() bool { return l.loaded }
 
+// IsEmpty reports whether the log had no commit when it was last read.
+func (l *Log) IsEmpty() bool { return l.versions == 0 }
+
+// Unload has the next Refresh trust nothing that was read before. The log reaches at least a cursor, unless someone has deleted it.
+func (l *Log) Unload(reaches int64) { l.loaded, l.reaches = false, reaches }
+
 func (l *Log) folder() string { return l.table + "/_delta_log" }
 
 func (l *Log) key(version int64, suffix string) string {
@@ -48,16 +57,26 @@ func (l *Log) key(version int64, suffix string) string {
 
 // Refresh finds the log's end. Only the last commit needs to be ours, since we
 // append to another's only to undo it.
-func (l *Log) Refresh(ctx context.Context) error {
+func (l *Log) Refresh(ctx context.Context) (err error) {
 	known, wasLoaded := l.versions, l.loaded
-	l.loaded = false
-	if !wasLoaded {
-		hint, err := l.lastCheckpoint(ctx)
-		if err != nil {
-			return err
-		}
-		known = hint
+	if l.loaded = false; wasLoaded {
+		return l.findEnd(ctx, known, true)
 	}
+	if known, err = l.lastCheckpoint(ctx); err != nil {
+		return err
+	}
+	if err := l.findEnd(ctx, known, false); err != nil || l.versions > 0 && l.cursor >= l.reaches {
+		return err
+	}
+	l.loaded = false
+	found, err := l.list(ctx) // the hint is missing or old, and the log may not start at zero
+	if err != nil {
+		return err
+	}
+	return l.findEnd(ctx, found.versions(), false)
+}
+
+func (l *Log) findEnd(ctx context.Context, known int64, wasLoaded bool) error {
 	versions, err := l.countVersions(ctx, known)
 	if err != nil {
 		return err
@@ -130,7 +149,7 @@ func (l *Log) cursorOf(actions []action) (cursor int64, ours bool) {
 	return 0, false
 }
 
-// Append commits what t has gained since the log's cursor; those files must be in place.
+// Append commits what t has gained and lost since the log's cursor; those files must be in place.
 // It fails with store.ErrExists if the log has changed since it was read.
 func (l *Log) Append(ctx context.Context, t journal.Table) error {
 	var actions []action
@@ -145,13 +164,52 @@ func (l *Log) Append(ctx context.Context, t journal.Table) error {
 	if t.SchemaCursor > l.cursor {
 		actions = append(actions, metadataAction(l.lakeID, t.Schema))
 	}
-	for e, err := range t.Each(ctx, l.store, journal.Range{After: l.cursor, UpTo: t.Cursor}) {
+	removes, operation, compactions, err := l.removes(ctx, t)
+	if err != nil {
+		return err
+	}
+	for e, err := range t.Added(ctx, l.store, l.cursor) {
 		if err != nil {
 			return err
 		}
-		actions = append(actions, addAction(t.Schema, e))
+		if actions = append(actions, addAction(t.Schema, e, !compactions[e.Cursor])); !compactions[e.Cursor] && operation == optimizeOperation {
+			operation = appendOperation
+		}
 	}
-	return l.commit(ctx, "STREAMING UPDATE", t.Cursor, actions)
+	return l.commit(ctx, operation, t.Cursor, append(actions, removes...))
+}
+
+const (
+	appendOperation   = "STREAMING UPDATE"
+	optimizeOperation = "OPTIMIZE"
+)
+
+// removes returns the actions for the files of the log that t has lost, and the entries that only compacted such files.
+func (l *Log) removes(ctx context.Context, t journal.Table) (actions []action, operation string, compactions map[int64]bool, err error) {
+	operation, compactions = appendOperation, map[int64]bool{}
+	var removals []*journal.Removal
+	for _, r := range t.Removals {
+		if r.Cursor > l.cursor {
+			removals = append(removals, r)
+		}
+	}
+	// A reader that skips compactions must not miss rows, so any other removal makes the whole commit a change of data.
+	same := !slices.ContainsFunc(removals, func(r *journal.Removal) bool { return r.Why != journal.Compacted || r.Span.Last > l.cursor })
+	for _, r := range removals {
+		extents, err := r.Read(ctx, l.store)
+		if err != nil {
+			return nil, "", nil, err
+		}
+		for i := range extents {
+			if extents[i].Cursor <= l.cursor {
+				actions = append(actions, removeAction(t.SchemaOf(r), &extents[i], !same))
+			}
+		}
+		if compactions[r.Cursor], operation = same, "DELETE"; same {
+			operation = optimizeOperation
+		}
+	}
+	return actions, operation, compactions, nil
 }
 
 func (l *Log) commit(ctx context.Context, operation string, cursor int64, actions []action) error {

@@ -28,19 +28,13 @@ type Replay struct {
 	live map[string]bool
 }
 
-// Replay reads the log back to its start, or to its last repair.
-func (l *Log) Replay(ctx context.Context) (*Replay, error) {
-	files, err := l.store.List(ctx, l.folder())
+// Replay reads the log back to its start, or to the checkpoint of its last repair, or of its pruning to the journal's floor.
+func (l *Log) Replay(ctx context.Context, floor int64) (*Replay, error) {
+	found, err := l.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l.versions, l.loaded = 0, false
-	for _, f := range files {
-		var version int64
-		if _, err := fmt.Sscanf(f.Key[len(l.folder()):], "/%d", &version); err == nil && f.Key == l.key(version, ".json") {
-			l.versions = max(l.versions, version+1)
-		}
-	}
+	l.versions, l.loaded = found.versions(), false
 	r := &Replay{live: map[string]bool{}}
 	for version := l.versions - 1; version >= 0 && r.restoredAt == 0; version-- {
 		actions, err := l.read(ctx, version)
@@ -54,8 +48,8 @@ func (l *Log) Replay(ctx context.Context) (*Replay, error) {
 			r.Faults = append(r.Faults, fmt.Sprintf("version %d of the Delta log was written by another program, or is damaged", version))
 		}
 		r.Cursor = max(r.Cursor, cursor)
-		if ours && actions[0].CommitInfo != nil && actions[0].CommitInfo.Operation == restoreOperation &&
-			store.Exists(ctx, l.store, l.key(version, ".checkpoint.parquet")) == nil {
+		isRepair := ours && actions[0].CommitInfo != nil && actions[0].CommitInfo.Operation == restoreOperation
+		if ours && slices.Contains(found.checkpoints, version) && (isRepair || cursor <= floor && !found.isWholeBelow(version)) {
 			r.restoredAt = cursor
 			continue
 		}
@@ -80,12 +74,24 @@ func (r *Replay) note(path string, live bool) {
 // Compare returns the extents up to a cursor that a replayed log lacks, and the paths that it has beside them.
 func (l *Log) Compare(ctx context.Context, r *Replay, t journal.Table, upTo int64) (missing []journal.Extent, extra []string, err error) {
 	others := maps.Clone(r.live)
-	for e, err := range t.Each(ctx, l.store, journal.Range{UpTo: upTo}) {
+	for _, removal := range t.Removals {
+		if removal.Cursor <= upTo {
+			continue
+		}
+		extents, err := removal.Read(ctx, l.store)
 		if err != nil {
 			return nil, nil, err
 		}
-		path := addAction(t.Schema, e).Add.Path
-		if live, named := others[path]; !live && (named || e.Cursor > r.restoredAt) {
+		for i := range extents {
+			delete(others, logPath(t.SchemaOf(removal), &extents[i]))
+		}
+	}
+	for e, err := range t.Each(ctx, l.store, t.All()) {
+		if err != nil {
+			return nil, nil, err
+		}
+		path := logPath(t.Schema, e)
+		if live, named := others[path]; !live && e.Cursor <= upTo && (named || e.Cursor > r.restoredAt) {
 			missing = append(missing, *e)
 		}
 		delete(others, path)
@@ -106,10 +112,10 @@ func (l *Log) Restore(ctx context.Context, r *Replay, t journal.Table) error {
 		actions = append(actions, action{Remove: &remove{Path: path, DeletionTimestamp: time.Now().UnixMilli(), DataChange: true}})
 	}
 	for i := range missing {
-		actions = append(actions, addAction(t.Schema, &missing[i]))
+		actions = append(actions, addAction(t.Schema, &missing[i], true))
 	}
 	if err := l.commit(ctx, restoreOperation, t.Cursor, actions); err != nil {
 		return err
 	}
-	return l.writeCheckpoint(ctx, t)
+	return l.WriteCheckpoint(ctx, t)
 }

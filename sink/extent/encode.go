@@ -44,7 +44,7 @@ type Encoder struct {
 	rows                      []int32
 }
 
-// Encode encodes rows without their partition columns, then a column for each of constants, which has one row.
+// Encode encodes rows without their partition columns, then a column for each of constants that they lack. constants has one row.
 func (e *Encoder) Encode(rows, constants *table.Rows) (*RowGroup, error) {
 	if e.zstd == nil {
 		e.zstd, e.err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
@@ -68,6 +68,9 @@ func (e *Encoder) Encode(rows, constants *table.Rows) (*RowGroup, error) {
 	}
 	present := bytes.Repeat([]byte{1}, rows.Len())
 	for i, field := range constants.Schema.Fields {
+		if rows.Schema.Index(field.Name) >= 0 {
+			continue
+		}
 		add(field, func() bounds {
 			e.rows = append(e.rows[:0], make([]int32, len(present))...)
 			return e.withDictionary(&constants.Columns[i], []int32{0}, present, e.rows)

@@ -54,6 +54,12 @@ func (f *File) Append(g *RowGroup) error {
 	return f.write(g.data)
 }
 
+// SetCursors records the cursor of each batch that the file has rows of.
+func (f *File) SetCursors(cursors map[string]int64) {
+	text, _ := json.Marshal(cursors)
+	f.footer.KeyValueMetadata = []format.KeyValue{{Key: cursorsKey, Value: string(text)}}
+}
+
 // Summary describes a finished file.
 type Summary struct {
 	Rows, Bytes int64

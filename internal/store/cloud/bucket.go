@@ -163,7 +163,7 @@ func (b *Bucket) Move(ctx context.Context, moves []store.Move) error {
 			defer cancel()
 			err := translate(b.objects.copy(ctx, b.prefix+m.From, b.prefix+m.To))
 			if errors.Is(err, store.ErrNotFound) {
-				return store.Exists(ctx, b, m.To)
+				return m.Missed(ctx, b)
 			} else if err != nil {
 				return err
 			}
