@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -25,9 +24,12 @@ func (p *Plan) checked(q config.JQ, expr *jq.Expr, fault *jq.SourceError) (*jq.E
 		return nil, q.ErrorAt(fault.Offset, fault.Message+p.hint(fault.Unknown, q.Text[:fault.Offset]))
 	}
 	for _, name := range expr.Lookups() {
-		if !slices.Contains(p.lookupNames(), name) {
-			return nil, q.ErrorAt(strings.Index(q.Text, `"`+name+`"`), p.noSuchLookup(name))
+		if p.config.Lookup(name) == nil {
+			return nil, q.ErrorAt(strings.Index(q.Text, `"`+name+`"`), p.noSuchLookup(name).Error())
 		}
+	}
+	if fault := p.NewMachine().CheckArguments(expr, q.Text); fault != nil {
+		return nil, q.ErrorAt(fault.Offset, fault.Message)
 	}
 	var metaKeys []string
 	for _, field := range format.MetaFields {
@@ -43,17 +45,6 @@ func (p *Plan) checked(q config.JQ, expr *jq.Expr, fault *jq.SourceError) (*jq.E
 			fmt.Sprintf("%v; patterns use Go's syntax, which has no look-around or backreferences", err))
 	}
 	return expr, nil
-}
-
-func (p *Plan) lookupNames() (names []string) {
-	for _, l := range p.config.Lookups {
-		names = append(names, l.Name)
-	}
-	return names
-}
-
-func (p *Plan) noSuchLookup(name string) string {
-	return fmt.Sprintf("no lookup %q; %s", name, config.Suggest(name, p.lookupNames()))
 }
 
 var hyphenatedKey = regexp.MustCompile(`\.(\w+-)$`)
@@ -85,7 +76,7 @@ func (p *Plan) hint(unknown, before string) string {
 	return fmt.Sprintf(`; write .%s for a field, or "%s" for text`, unknown, unknown)
 }
 
-// NewMachine returns a jq machine with the plan's lookups and limits, for one goroutine.
+// NewMachine returns a jq machine with the plan's lookups, secrets and limits, for one goroutine.
 func (p *Plan) NewMachine() *jq.Machine {
 	limits := p.config.Limits
 	m := &jq.Machine{
@@ -93,11 +84,18 @@ func (p *Plan) NewMachine() *jq.Machine {
 		Limits: jq.Limits{ValueBytes: int(limits.MaxValueSize), Steps: int(limits.MaxSteps), Time: time.Duration(limits.MaxTime)},
 		Now:    time.Now(),
 	}
-	m.Lookup = func(name string, key value.Value) (value.Value, error) {
-		if l := p.lookups[name]; l != nil {
-			return l.find(key, m.Arena)
-		}
-		return value.Null, errors.New(p.noSuchLookup(name))
-	}
+	p.serveLookups(m)
+	m.Secret = p.secret
 	return m
+}
+
+func (p *Plan) secret(name string) (string, error) {
+	var names []string
+	for _, s := range p.config.NamedSecrets {
+		if s.Name == name {
+			return s.Value, nil
+		}
+		names = append(names, s.Name)
+	}
+	return "", fmt.Errorf("no secret %q under secrets; %s", name, config.Suggest(name, names))
 }

@@ -1,6 +1,8 @@
 package policies
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"streamer/internal/journal"
 	"streamer/internal/shop"
 	"streamer/internal/table"
+	"streamer/policies/lookup"
 )
 
 // compile takes a config, then names and contents of further files.
@@ -32,11 +35,30 @@ func compile(t *testing.T, text string, files ...string) (*Plan, error) {
 		c.Sources = []*config.Source{{Name: "test", Table: config.Choice{Name: "in"}}}
 	}
 	plan, err := Compile(c)
-	lookups, loadErr := LoadLookups(c)
+	lookups, loadErr := loadLookups(c)
 	if err = errors.Join(loadErr, err); err != nil {
 		return nil, err
 	}
 	return plan.WithLookups(lookups), nil
+}
+
+// loadLookups reads a config's lookups, which must all be files.
+func loadLookups(c *config.Config) (Lookups, error) {
+	all := Lookups{}
+	for _, l := range c.Lookups {
+		content, err := os.ReadFile(l.File)
+		if err != nil {
+			return nil, err
+		}
+		builder := lookup.NewBuilder(l, c.LookupMemory())
+		if err := builder.Read(context.Background(), lookup.File{Reader: bytes.NewReader(content), Name: l.File, Size: -1}, c.Limits); err != nil {
+			return nil, err
+		}
+		if all[l.Name], err = builder.Finish(); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 func TestLookups(t *testing.T) {
@@ -74,7 +96,7 @@ func TestShopAllocatesNothingPerRecord(t *testing.T) {
 		t.Fatal(err)
 	}
 	plan, err := Compile(c)
-	lookups, loadErr := LoadLookups(c)
+	lookups, loadErr := loadLookups(c)
 	if err = errors.Join(loadErr, err); err != nil {
 		t.Fatal(err)
 	}

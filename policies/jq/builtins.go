@@ -1,49 +1,42 @@
 package jq
 
 import (
-	"encoding/base64"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"streamer/internal/format"
-	"streamer/internal/table"
 	"streamer/internal/value"
 )
 
 var natives = map[string]native{
-	"_now/0":                nowSeconds,
-	"_fromdate/0":           fromDate,
-	"lookup/2":              lookup,
-	"decimal_from_base64/1": decimalFromBase64,
-	"not/0":                 total(func(in value.Value) value.Value { return value.Bool(!in.Truthy()) }),
-	"type/0":                total(func(in value.Value) value.Value { return value.String(in.Kind().String()) }),
-	"length/0":              length,
-	"has/1":                 has,
-	"keys/0":                keys,
-	"to_entries/0":          toEntries,
-	"from_entries/0":        fromEntries,
-	"add/0":                 sum,
-	"join/1":                join,
-	"split/1":               split,
-	"tostring/0":            toString,
-	"tojson/0":              toJSON,
-	"fromjson/0":            fromJSON,
-	"tonumber/0":            toNumber,
-	"ascii_downcase/0":      shiftLetters('A', 'a'),
-	"ascii_upcase/0":        shiftLetters('a', 'A'),
-	"trim/0":                trim,
-	"startswith/1":          onTexts(strings.HasPrefix, value.Bool),
-	"endswith/1":            onTexts(strings.HasSuffix, value.Bool),
-	"contains/1":            onTexts(strings.Contains, value.Bool),
-	"ltrimstr/1":            onTexts(strings.TrimPrefix, value.String),
-	"rtrimstr/1":            onTexts(strings.TrimSuffix, value.String),
-	"floor/0":               onFloat(math.Floor),
-	"ceil/0":                onFloat(math.Ceil),
-	"round/0":               onFloat(math.Round),
-	"fabs/0":                onFloat(math.Abs),
-	"sqrt/0":                onFloat(math.Sqrt),
+	"not/0":            total(func(in value.Value) value.Value { return value.Bool(!in.Truthy()) }),
+	"type/0":           total(func(in value.Value) value.Value { return value.String(in.Kind().String()) }),
+	"length/0":         length,
+	"has/1":            has,
+	"keys/0":           keys,
+	"to_entries/0":     toEntries,
+	"from_entries/0":   fromEntries,
+	"add/0":            sum,
+	"join/1":           join,
+	"split/1":          split,
+	"tostring/0":       toString,
+	"tojson/0":         toJSON,
+	"fromjson/0":       fromJSON,
+	"tonumber/0":       toNumber,
+	"ascii_downcase/0": shiftLetters('A', 'a'),
+	"ascii_upcase/0":   shiftLetters('a', 'A'),
+	"trim/0":           trim,
+	"startswith/1":     onTexts(strings.HasPrefix, value.Bool),
+	"endswith/1":       onTexts(strings.HasSuffix, value.Bool),
+	"contains/1":       onTexts(strings.Contains, value.Bool),
+	"ltrimstr/1":       onTexts(strings.TrimPrefix, value.String),
+	"rtrimstr/1":       onTexts(strings.TrimSuffix, value.String),
+	"floor/0":          onFloat(math.Floor),
+	"ceil/0":           onFloat(math.Ceil),
+	"round/0":          onFloat(math.Round),
+	"fabs/0":           onFloat(math.Abs),
+	"sqrt/0":           onFloat(math.Sqrt),
 }
 
 func total(f func(value.Value) value.Value) native {
@@ -64,29 +57,6 @@ func onTexts[T any](f func(text, other string) T, wrap func(T) value.Value) nati
 }
 
 func isText(v value.Value) bool { return v.Kind() == value.KindString }
-
-func nowSeconds(m *Machine, _ value.Value, _ []value.Value) (value.Value, bool) {
-	return value.Float(float64(m.Now.UnixMicro()) / 1e6), true
-}
-
-func fromDate(_ *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
-	t, ok := table.ParseTime(in.Str())
-	return value.Float(float64(t.UnixMicro()) / 1e6), ok
-}
-
-func lookup(m *Machine, _ value.Value, args []value.Value) (value.Value, bool) {
-	found, err := m.Lookup(args[0].Str(), args[1])
-	return found, err == nil
-}
-
-func decimalFromBase64(_ *Machine, in value.Value, args []value.Value) (value.Value, bool) {
-	unscaled, err := base64.StdEncoding.DecodeString(in.Str())
-	if in.IsNull() || err != nil || len(unscaled) == 0 || args[0].Number().Class != value.ClassInt {
-		return value.Null, in.IsNull()
-	}
-	number, err := format.Decimal(unscaled, int(args[0].Number().Int))
-	return number, err == nil
-}
 
 func length(m *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
 	switch in.Kind() {

@@ -62,13 +62,17 @@ func (c *compiler) builtin(f *gojq.Func, s *scope) (node, bool) {
 	case "sub/2", "gsub/2":
 		return c.replacing(f)
 	}
-	implementation, ok := natives[name]
-	if !ok {
+	implementation, isNative := natives[name]
+	extension := findExtension(f)
+	if !isNative && extension == nil {
 		return node{}, false
 	}
 	var args []node
 	for _, arg := range f.Args {
 		args = append(args, c.query(arg, s))
+	}
+	if extension != nil {
+		return m.extended(extension, args), true
 	}
 	spelled := f.Name
 	if len(args) > 0 {
@@ -82,12 +86,8 @@ type native func(m *Machine, in value.Value, args []value.Value) (value.Value, b
 
 // native compiles a call whose meaning is the jq text spelled, with $a, $b and $c for its arguments.
 func (m *Machine) native(spelled string, usual native, args ...node) node {
-	values := make([]value.Value, len(args))
-	var operands []operand
-	for i, arg := range slices.Backward(args) { // gojq varies the last argument slowest
-		operands = append(operands, operand{arg, &values[i]})
-	}
-	usesInput := spelled[0] != '$' && !strings.HasPrefix(spelled, "lookup(")
+	operands, values := argumentOperands(args)
+	usesInput := spelled[0] != '$'
 	return product(operands, func(in value.Value) (value.Value, error) {
 		// Go's string functions and gojq's can differ on text that is not UTF-8.
 		if !m.Arena.Tainted {
@@ -100,6 +100,15 @@ func (m *Machine) native(spelled string, usual native, args ...node) node {
 		}
 		return m.delegate(spelled, in, values...)
 	})
+}
+
+// argumentOperands returns operands that fill values. As in gojq, the last argument varies slowest.
+func argumentOperands(args []node) (operands []operand, values []value.Value) {
+	values = make([]value.Value, len(args))
+	for i, arg := range slices.Backward(args) {
+		operands = append(operands, operand{arg, &values[i]})
+	}
+	return operands, values
 }
 
 // operator is the usual case of a binary operator.

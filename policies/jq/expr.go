@@ -140,7 +140,7 @@ func (l Library) check(text string, query *gojq.Query, withMeta bool) (*Expr, *S
 
 // Functions lists what can be called, each as name/arity.
 func (l Library) Functions() []string {
-	names := []string{"lookup/2", "decimal_from_base64/1"}
+	names := extensionSignatures()
 	for s := l.scope; s != nil; s = s.outer {
 		names = append(names, s.name)
 	}
@@ -149,15 +149,36 @@ func (l Library) Functions() []string {
 }
 
 // Lookups lists the lookups that the expression names with a literal.
-func (e *Expr) Lookups() (names []string) {
+func (e *Expr) Lookups() []string {
+	names, _ := e.lookups()
+	return names
+}
+
+// MayRead reports whether the expression names a lookup, or works out some lookup's name as it runs.
+func (e *Expr) MayRead(lookup string) bool {
+	names, computed := e.lookups()
+	return computed || slices.Contains(names, lookup)
+}
+
+func (e *Expr) lookups() (names []string, computed bool) {
 	visit(e.whole, func(call *gojq.Func) {
-		if signature(call.Name, len(call.Args)) == "lookup/2" {
-			if name, ok := literalText(call.Args[0]); ok {
-				names = append(names, name)
-			}
+		function := signature(call.Name, len(call.Args))
+		if function != "lookup/2" && function != "geoip/1" {
+			return
+		}
+		if name, ok := literalText(call.Args[0]); ok && !e.defines(function) {
+			names = append(names, name)
+		} else {
+			computed = true
 		}
 	})
-	return names
+	return names, computed
+}
+
+// defines reports whether a definition that the expression reaches has this signature.
+func (e *Expr) defines(name string) (found bool) {
+	visit(e.whole, func(def *gojq.FuncDef) { found = found || signature(def.Name, len(def.Args)) == name })
+	return found
 }
 
 // MetaKeys lists the keys that the expression takes straight from $meta, unless it binds that name itself.

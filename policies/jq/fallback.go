@@ -132,44 +132,29 @@ func (m *Machine) caught(raised *RaisedError) (value.Value, error) {
 	return m.fromGojq(raised.Error(), 1)
 }
 
-// hostFunctions gives gojq the functions that it lacks, and the guards.
+// hostFunctions gives gojq the extensions and the guards.
 func (m *Machine) hostFunctions() []gojq.CompilerOption {
-	host := func(name string, arity int, f func(in value.Value, args []value.Value) (value.Value, error)) gojq.CompilerOption {
-		return gojq.WithFunction(name, arity, arity, func(in any, args []any) any {
-			if name == "lookup" || name == "_now" {
-				in = nil // unused, and perhaps large
+	options := m.guardFunctions()
+	for _, e := range extensions {
+		options = append(options, gojq.WithFunction(e.name, e.leastArgs, e.mostArgs, func(in any, args []any) any {
+			if e.ignoresInput {
+				in = nil // which may be large
 			}
 			all, err := m.fromGojq(append([]any{in}, args...), value.DeepestNesting)
 			if err != nil {
 				return err
 			}
-			result, err := f(all.Items()[0], all.Items()[1:])
+			result, err := e.call(m, all.Items()[0], all.Items()[1:])
 			if err != nil {
 				return err
 			}
 			out := m.exporter()
-			return out.part(result, needWhole)
-		})
+			exported := out.part(result, needWhole)
+			if out.err != nil {
+				return m.exceed(out.err)
+			}
+			return exported
+		}))
 	}
-	return append(m.guardFunctions(),
-		host("_now", 0, func(in value.Value, _ []value.Value) (value.Value, error) {
-			v, _ := nowSeconds(m, in, nil)
-			return v, nil
-		}),
-		host("_fromdate", 0, func(in value.Value, _ []value.Value) (value.Value, error) {
-			if v, ok := fromDate(m, in, nil); ok {
-				return v, nil
-			}
-			return in, fmt.Errorf("fromdate cannot be applied to %s: it is not an ISO 8601 or RFC 1123 time", in.Preview())
-		}),
-		host("decimal_from_base64", 1, func(in value.Value, args []value.Value) (value.Value, error) {
-			if v, ok := decimalFromBase64(m, in, args); ok {
-				return v, nil
-			}
-			return in, fmt.Errorf("decimal_from_base64(%s) cannot be applied to %s: it takes base64 text, and a whole number as the scale", args[0].Preview(), in.Preview())
-		}),
-		host("lookup", 2, func(_ value.Value, args []value.Value) (value.Value, error) {
-			return m.Lookup(args[0].Str(), args[1])
-		}),
-	)
+	return options
 }

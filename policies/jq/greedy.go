@@ -11,12 +11,15 @@ import (
 // matcher finds a pattern's first match. It belongs to one goroutine.
 //
 // Most patterns for log lines are literals and greedy runs of a class. If taking every run in full matches at the
-// start of the text, that is the match that regexp prefers, and it is found far sooner. Anything else is left to regexp.
+// start of the text, that is the match that regexp prefers, and it is found far sooner. Anything else is left to the
+// backtracker or to regexp.
 type matcher struct {
 	*regexp.Regexp
 	// steps is nil if the pattern has any other part.
 	steps []greedyStep
 	spans []int
+	// backtracker is set if steps is not.
+	backtracker *backtracker
 }
 
 // greedyStep is one of: a literal, a run of a class, an anchor, or else the edge of a group.
@@ -34,8 +37,8 @@ type byteClass [256]bool
 
 func newMatcher(re *regexp.Regexp) *matcher {
 	m := &matcher{Regexp: re, spans: make([]int, 2*re.NumSubexp()+2)}
-	if tree, err := syntax.Parse(re.String(), syntax.Perl); err != nil || !m.add(tree) {
-		m.steps = nil
+	if tree, err := syntax.Parse(re.String(), syntax.Perl); err == nil && !m.add(tree) {
+		m.steps, m.backtracker = nil, newBacktracker(tree)
 	}
 	return m
 }
@@ -112,8 +115,15 @@ func (m *matcher) find(text string) []int {
 			m.spans[step.span] = at
 		}
 	}
-	if m.spans[1] = at; !ok {
-		return m.FindStringSubmatchIndex(text)
+	if m.spans[1] = at; ok {
+		return m.spans
 	}
-	return m.spans
+	if m.backtracker != nil {
+		if found, decided := m.backtracker.find(text, m.spans); found {
+			return m.spans
+		} else if decided {
+			return nil
+		}
+	}
+	return m.FindStringSubmatchIndex(text)
 }

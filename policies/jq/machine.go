@@ -41,6 +41,10 @@ type Machine struct {
 	Meta func() value.Value
 	// Lookup serves lookup(NAME; KEY).
 	Lookup func(name string, key value.Value) (value.Value, error)
+	// Locate serves geoip(NAME).
+	Locate func(name string, address value.Value) (value.Value, error)
+	// Secret gives hmac the key of a name.
+	Secret func(name string) (string, error)
 
 	// running counts the programs under way. One that an emit starts shares the limits of the run that it is in.
 	running          int
@@ -54,6 +58,7 @@ type Machine struct {
 	delegates map[string]*gojqProgram
 	scratch   []byte
 	scanner   value.Scanner
+	prepared  prepared
 }
 
 // Program is an expression compiled for one Machine.
