@@ -160,8 +160,8 @@ func (j lookupLoad) read(ctx context.Context, files []consumer.File) (next loade
 		}
 		size += counted.bytes
 	}
-	if size == 0 && j.last.snapshot != nil && !j.last.snapshot.IsEmpty() { // which is what a failed download or export leaves
-		return loaded{}, errors.New("the file is now empty; to have no records, leave the header, or [] in JSON")
+	if size == 0 { // which is what a failed download or export leaves
+		return loaded{}, errors.New("the file is empty; to have no records, leave the header, or [] in JSON")
 	}
 	if next.snapshot, err = builder.Finish(); err != nil {
 		return loaded{}, err

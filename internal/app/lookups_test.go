@@ -110,7 +110,7 @@ func TestAFileLookupFollowsItsFile(t *testing.T) {
 		t.Errorf("a broken lookup that has a snapshot held up a reload: %v", err)
 	}
 	s.write("l.csv", "")
-	s.await("b", "the file is now empty")
+	s.await("b", "the file is empty")
 	s.check(os.Remove(s.path("l.csv")))
 	s.await("b", "no such file")
 	s.write("l.csv", "k,v\n")

@@ -1,20 +1,33 @@
 package jq
 
 import (
+	"math"
 	"regexp/syntax"
 	"unicode/utf8"
 )
 
 // backtracker runs regexp's own program depth first, trying alternatives in the order that regexp prefers.
 //
-// regexp does so only for small programs, and is tens of times slower on one of grok's size. This keeps no record of
+// regexp does so only for small programs, and is far slower on one of grok's size. This keeps no record of
 // what it has tried, so it gives up after a number of steps in proportion to the text, and regexp decides.
 type backtracker struct {
 	program *syntax.Prog
 	// ascii has, for each instruction that takes a character, the ASCII ones that it takes.
-	ascii   [][2]uint64
+	ascii []asciiSet
+	// starts has every ASCII character that a match can start at.
+	starts   asciiSet
+	anchored bool
+	// longest prefers the longest match from a start to the first, as Regexp.Longest does.
+	longest bool
+
+	steps   int
+	spans   []int
 	choices []choice
 }
+
+type asciiSet [2]uint64
+
+func (s *asciiSet) has(c rune) bool { return c >= 0 && s[c>>6]>>(c&63)&1 != 0 }
 
 // choice is a way not yet tried; or, with a negative instruction, a span to put back.
 type choice struct{ instruction, at int32 }
@@ -24,7 +37,7 @@ func newBacktracker(tree *syntax.Regexp) *backtracker {
 	if err != nil {
 		return nil
 	}
-	b := &backtracker{program: program, ascii: make([][2]uint64, len(program.Inst))}
+	b := &backtracker{program: program, ascii: make([]asciiSet, len(program.Inst)), anchored: program.StartCond()&syntax.EmptyBeginText != 0}
 	for i := range program.Inst {
 		for c := rune(0); c < utf8.RuneSelf && program.Inst[i].Op >= syntax.InstRune; c++ {
 			if program.Inst[i].MatchRune(c) {
@@ -32,31 +45,57 @@ func newBacktracker(tree *syntax.Regexp) *backtracker {
 			}
 		}
 	}
+	b.addStarts(uint32(program.Start), make([]bool, len(program.Inst)))
 	return b
 }
 
-// find fills spans as FindStringSubmatchIndex would, unless it cannot decide.
-func (b *backtracker) find(text string, spans []int) (found, decided bool) {
+func (b *backtracker) addStarts(from uint32, seen []bool) {
+	for ; !seen[from]; from = b.program.Inst[from].Out {
+		seen[from] = true
+		switch instruction := &b.program.Inst[from]; {
+		case instruction.Op == syntax.InstMatch:
+			b.starts = asciiSet{math.MaxUint64, math.MaxUint64}
+			return
+		case instruction.Op >= syntax.InstRune:
+			b.starts = asciiSet{b.starts[0] | b.ascii[from][0], b.starts[1] | b.ascii[from][1]}
+			return
+		case instruction.Op == syntax.InstAlt, instruction.Op == syntax.InstAltMatch:
+			b.addStarts(instruction.Arg, seen)
+		}
+	}
+}
+
+// begin sets the steps that all searches of one text may take.
+func (b *backtracker) begin(text string) {
 	const longestText, stepsPerByte = 16 << 10, 64
-	if len(text) > longestText {
-		return false, false
+	if b.steps = stepsPerByte*len(text) + 2*len(b.program.Inst); len(text) > longestText { // which bounds choices
+		b.steps = 0
 	}
-	for i := range spans {
-		spans[i] = -1
+}
+
+// find fills match with the spans of the first match at or after start, unless it cannot decide.
+func (b *backtracker) find(text string, start int, match []int) (found, decided bool) {
+	b.spans = b.spans[:0]
+	for range match {
+		b.spans = append(b.spans, -1)
 	}
-	steps, anchored := stepsPerByte*len(text)+2*len(b.program.Inst), b.program.StartCond()&syntax.EmptyBeginText != 0
-	for start := 0; ; {
-		spans[0] = start
-		if found, steps = b.try(text, spans, steps); found || steps <= 0 || anchored || start == len(text) {
-			return found, steps > 0
+	for b.steps > 0 {
+		if c := byteAt(text, start); c < 0 || c >= utf8.RuneSelf || b.starts.has(c) {
+			b.spans[0] = start
+			found = b.try(text, match)
+		}
+		if found || b.anchored || start == len(text) {
+			break
 		}
 		_, size := utf8.DecodeRuneInString(text[start:])
 		start += size
 	}
+	return found && b.steps > 0, b.steps > 0
 }
 
 // try looks for a match that starts at spans[0]. If it has steps left and finds none, spans are as they were.
-func (b *backtracker) try(text string, spans []int, steps int) (found bool, stepsLeft int) {
+func (b *backtracker) try(text string, match []int) (found bool) {
+	spans, steps := b.spans, b.steps
 	b.choices = append(b.choices[:0], choice{int32(b.program.Start), int32(spans[0])})
 	for len(b.choices) > 0 && steps > 0 {
 		last := b.choices[len(b.choices)-1]
@@ -75,14 +114,19 @@ func (b *backtracker) try(text string, spans []int, steps int) (found bool, step
 			case syntax.InstEmptyWidth:
 				ok = instruction.MatchEmptyWidth(byteAt(text, at-1), byteAt(text, at))
 			case syntax.InstMatch:
-				spans[1] = at
-				return true, steps
+				if !found || at > match[1] {
+					copy(match, spans)
+					match[1], found = at, true
+				}
+				if ok = false; !b.longest {
+					b.choices = b.choices[:0]
+				}
 			case syntax.InstFail:
 				ok = false
 			case syntax.InstNop:
 			default:
 				if c := byteAt(text, at); c < utf8.RuneSelf {
-					ok, at = c >= 0 && b.ascii[next][c>>6]>>(c&63)&1 != 0, at+1
+					ok, at = b.ascii[next].has(c), at+1
 				} else {
 					r, size := utf8.DecodeRuneInString(text[at:])
 					ok, at = instruction.MatchRune(r), at+size
@@ -91,7 +135,8 @@ func (b *backtracker) try(text string, spans []int, steps int) (found bool, step
 			next = instruction.Out
 		}
 	}
-	return false, steps
+	b.steps = steps
+	return found
 }
 
 // byteAt is -1 outside the text. Line and word boundaries depend only on ASCII, so a byte serves for its character.

@@ -86,7 +86,7 @@ var extensionCases = [][3]string{
 func TestExtensions(t *testing.T) {
 	for _, c := range extensionCases {
 		for _, p := range bothWays(t, c[0]) {
-			if got := strings.Join(outputs(t, p, c[1]), " "); got != c[2] && !(strings.HasPrefix(c[2], "error: ") && strings.HasPrefix(got, c[2])) {
+			if got := strings.Join(outputs(t, p, c[1]), " "); got != c[2] && (!strings.HasPrefix(c[2], "error: ") || !strings.HasPrefix(got, c[2])) {
 				t.Errorf("%s on %s, with %d parts in gojq\n got %s\nwant %s", c[0], c[1], len(p.Slow), got, c[2])
 			}
 		}
@@ -164,10 +164,16 @@ func TestBacktrackerFindsWhatRegexpDoes(t *testing.T) {
 	}
 	for range 10_000 {
 		m := newMatcher(regexp.MustCompile(pattern(1 + r.IntN(3))))
+		if r.IntN(3) == 0 {
+			m.preferLongest()
+		}
 		for range 10 {
 			text := ""
 			for range r.IntN(7) {
 				text += letters[r.IntN(len(letters))]
+			}
+			if got, want := m.findAll(text, -1), m.FindAllStringSubmatchIndex(text, -1); !slices.EqualFunc(got, want, slices.Equal) {
+				t.Fatalf("all of %s in %q: got %v, want %v", m, text, got, want)
 			}
 			got, want := m.find(text), m.FindStringSubmatchIndex(text)
 			if !slices.Equal(got, want) {

@@ -3,6 +3,7 @@ package jq
 import (
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -119,11 +120,39 @@ func (m *matcher) find(text string) []int {
 		return m.spans
 	}
 	if m.backtracker != nil {
-		if found, decided := m.backtracker.find(text, m.spans); found {
+		m.backtracker.begin(text)
+		if found, decided := m.backtracker.find(text, 0, m.spans); found {
 			return m.spans
 		} else if decided {
 			return nil
 		}
 	}
 	return m.FindStringSubmatchIndex(text)
+}
+
+// preferLongest is Regexp.Longest.
+func (m *matcher) preferLongest() {
+	tree, _ := syntax.Parse(m.String(), syntax.Perl)
+	m.Longest()
+	if m.steps, m.backtracker = nil, newBacktracker(tree); m.backtracker != nil {
+		m.backtracker.longest = true
+	}
+}
+
+// findAll returns what FindAllStringSubmatchIndex does.
+func (m *matcher) findAll(text string, most int) (matches [][]int) {
+	if m.backtracker == nil {
+		return m.FindAllStringSubmatchIndex(text, most)
+	}
+	m.backtracker.begin(text)
+	for start := 0; len(matches) != most; start = m.spans[1] {
+		found, decided := m.backtracker.find(text, start, m.spans)
+		if !decided || found && m.spans[0] == m.spans[1] { // regexp has its own rules for empty matches
+			return m.FindAllStringSubmatchIndex(text, most)
+		} else if !found {
+			break
+		}
+		matches = append(matches, slices.Clone(m.spans))
+	}
+	return matches
 }

@@ -15,7 +15,7 @@ func redact(m *Machine, in value.Value, args []value.Value) (value.Value, error)
 			return nil, err
 		}
 		for _, pattern := range *patterns {
-			pattern.Longest() // or the end of an address could be left showing
+			pattern.preferLongest() // or the end of an address could be left showing
 		}
 		return patterns, nil
 	})
@@ -39,7 +39,8 @@ func (m *Machine) redacted(patterns grokPatterns, in value.Value, depthLeft int)
 		}
 		return value.Array(items), err
 	case value.KindObject:
-		members := append(m.Arena.Members(len(in.Members()))[:0], in.Members()...)
+		members := m.Arena.Members(len(in.Members()))
+		copy(members, in.Members())
 		for i := 0; i < len(members) && err == nil; i++ {
 			members[i].Value, err = m.redacted(patterns, members[i].Value, depthLeft-1)
 		}
@@ -69,7 +70,7 @@ func (m *Machine) findHits(patterns grokPatterns, text string) (hits []hit, _ er
 			return nil, err
 		}
 		matchBytes := 64 + 48*len(pattern.captures)
-		matches := pattern.FindAllStringSubmatchIndex(text, m.Limits.ValueBytes/matchBytes+1)
+		matches := pattern.findAll(text, m.Limits.ValueBytes/matchBytes+1)
 		if err := m.reserve((len(hits) + len(matches)) * matchBytes); err != nil {
 			return nil, err
 		}

@@ -180,7 +180,7 @@ func (b *Builder) compact() {
 // Finish returns the snapshot, and ends the Builder's use.
 func (b *Builder) Finish() (*Snapshot, error) {
 	s := b.snapshot
-	if len(b.unseen) > 0 && !s.IsEmpty() && s.settings.Table == "" {
+	if len(b.unseen) > 0 && !s.isEmpty() && s.settings.Table == "" {
 		return nil, s.settings.At("fields").Errorf("lookup %s: no record has the field %q", s.settings.Name, b.unseen[0])
 	}
 	if s.settings.Match != "" {

@@ -94,8 +94,8 @@ func TestFind(t *testing.T) {
 		}
 	}
 	for content, want := range map[string]string{
-		"from,to\n1,2\n5,3\n":                "l.csv:3: lookup l: the range from from to to ends before it starts",
-		"from,to\n1,2\n2027-01-01,\n":        "l.csv:3: lookup l: the range from from to to has a bound that is not a number;",
+		"from,to\n1,2\n5,3\n":                "l.csv:3: lookup l: the range [from, to] ends before it starts",
+		"from,to\n1,2\n2027-01-01,\n":        "l.csv:3: lookup l: the range [from, to] has a bound that is not a number;",
 		"from;to\n1,5;2,5\n":                 "has a bound that is not a number, a time or an IP address",
 		"low,high\n1,2\n":                    "no header row has from and to",
 		"{\"from\":1,\"to\":2}\n{\"a\":1}\n": "l.jsonl:2: lookup l: each record must be an object with from and to",

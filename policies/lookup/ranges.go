@@ -77,7 +77,7 @@ func (x *rangeIndex) appendSpans(spans []span, record value.Value, settings *con
 	if len(settings.Range) == 2 {
 		s, err := x.between(first, record.Get(settings.Range[1]), settings.End == "exclusive")
 		if err != nil {
-			return nil, fmt.Errorf("the range from %s to %s %w", settings.Range[0], settings.Range[1], err)
+			return nil, fmt.Errorf("the range [%s, %s] %w", settings.Range[0], settings.Range[1], err)
 		}
 		return append(spans, s), nil
 	}

@@ -69,7 +69,7 @@ func (b *Builder) Read(ctx context.Context, file File, limits config.Limits) err
 }
 
 func (b *Builder) formatHint(name string) string {
-	if b.snapshot.IsEmpty() && b.snapshot.settings.Format == "" && config.FormatOf(name) == "" {
+	if b.snapshot.isEmpty() && b.snapshot.settings.Format == "" && config.FormatOf(name) == "" {
 		return "; the name does not tell the format, so set format if it is not json"
 	}
 	return ""

@@ -40,8 +40,7 @@ func bytesOf[T any](items []T) int64 { return int64(cap(items)) * sizeOf[T]() }
 
 func sizeOf[T any]() int64 { return int64(unsafe.Sizeof(*new(T))) }
 
-// IsEmpty reports whether the snapshot has no record.
-func (s *Snapshot) IsEmpty() bool { return s.database == nil && len(s.rows.blocks) == 0 }
+func (s *Snapshot) isEmpty() bool { return s.database == nil && len(s.rows.blocks) == 0 }
 
 // Equal reports whether two snapshots of one lookup were built from the same records.
 func (s *Snapshot) Equal(other *Snapshot) bool {
