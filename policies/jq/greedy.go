@@ -3,6 +3,7 @@ package jq
 import (
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -11,12 +12,15 @@ import (
 // matcher finds a pattern's first match. It belongs to one goroutine.
 //
 // Most patterns for log lines are literals and greedy runs of a class. If taking every run in full matches at the
-// start of the text, that is the match that regexp prefers, and it is found far sooner. Anything else is left to regexp.
+// start of the text, that is the match that regexp prefers, and it is found far sooner. Anything else is left to the
+// backtracker or to regexp.
 type matcher struct {
 	*regexp.Regexp
 	// steps is nil if the pattern has any other part.
 	steps []greedyStep
 	spans []int
+	// backtracker is set if steps is not.
+	backtracker *backtracker
 }
 
 // greedyStep is one of: a literal, a run of a class, an anchor, or else the edge of a group.
@@ -34,8 +38,8 @@ type byteClass [256]bool
 
 func newMatcher(re *regexp.Regexp) *matcher {
 	m := &matcher{Regexp: re, spans: make([]int, 2*re.NumSubexp()+2)}
-	if tree, err := syntax.Parse(re.String(), syntax.Perl); err != nil || !m.add(tree) {
-		m.steps = nil
+	if tree, err := syntax.Parse(re.String(), syntax.Perl); err == nil && !m.add(tree) {
+		m.steps, m.backtracker = nil, newBacktracker(tree)
 	}
 	return m
 }
@@ -112,8 +116,43 @@ func (m *matcher) find(text string) []int {
 			m.spans[step.span] = at
 		}
 	}
-	if m.spans[1] = at; !ok {
-		return m.FindStringSubmatchIndex(text)
+	if m.spans[1] = at; ok {
+		return m.spans
 	}
-	return m.spans
+	if m.backtracker != nil {
+		m.backtracker.begin(text)
+		if found, decided := m.backtracker.find(text, 0, m.spans); found {
+			return m.spans
+		} else if decided {
+			return nil
+		}
+	}
+	return m.FindStringSubmatchIndex(text)
+}
+
+// preferLongest is Regexp.Longest.
+func (m *matcher) preferLongest() {
+	tree, _ := syntax.Parse(m.String(), syntax.Perl)
+	m.Longest()
+	if m.steps, m.backtracker = nil, newBacktracker(tree); m.backtracker != nil {
+		m.backtracker.longest = true
+	}
+}
+
+// findAll returns what FindAllStringSubmatchIndex does.
+func (m *matcher) findAll(text string, most int) (matches [][]int) {
+	if m.backtracker == nil {
+		return m.FindAllStringSubmatchIndex(text, most)
+	}
+	m.backtracker.begin(text)
+	for start := 0; len(matches) != most; start = m.spans[1] {
+		found, decided := m.backtracker.find(text, start, m.spans)
+		if !decided || found && m.spans[0] == m.spans[1] { // regexp has its own rules for empty matches
+			return m.FindAllStringSubmatchIndex(text, most)
+		} else if !found {
+			break
+		}
+		matches = append(matches, slices.Clone(m.spans))
+	}
+	return matches
 }
