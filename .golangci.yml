@@ -59,7 +59,7 @@ linters:
           deny: [{pkg: streamer/}]
           allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies/jq]
         policies:
-          files: ["**/policies/*.go", "!$test"]
+          files: ["**/policies/*.go", "**/policies/lookup/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
           allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies]

@@ -178,10 +178,10 @@ func (l *Lake) EmptyTrash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	orphans, folders := map[string]bool{}, map[string]bool{}
+	orphans := map[string]bool{}
 	for _, f := range files {
 		if strings.HasSuffix(f.Key, removedSuffix) {
-			orphans[f.Key], folders[path.Dir(f.Key)] = true, true
+			orphans[f.Key] = true
 		}
 	}
 	for _, t := range state.Tables {
@@ -193,11 +193,7 @@ func (l *Lake) EmptyTrash(ctx context.Context) error {
 			delete(orphans, key)
 		}
 	}
-	err = store.DeleteAll(ctx, l.Store, slices.Collect(maps.Keys(orphans)))
-	for folder := range folders {
-		err = cmp.Or(err, l.Store.Settle(ctx, folder))
-	}
-	return err
+	return store.DeleteAll(ctx, l.Store, slices.Collect(maps.Keys(orphans)))
 }
 
 // Strays lists the Parquet files in a table's folder that the journal does not place there.

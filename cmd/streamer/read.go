@@ -98,14 +98,9 @@ func (c *cli) query(ctx context.Context, q query.Query, follow bool, filter []st
 		return config.Errorf("table %s has store: false, so it keeps no rows; query a table that it feeds", q.Table)
 	}
 	if len(filter) > 0 {
-		plan, err := a.Compile(ctx, a.Config)
-		if err != nil {
+		if q.Expr, q.Machine, err = a.CompileJQ(ctx, filter[0]); err != nil {
 			return err
 		}
-		if q.Expr, err = plan.Parse(config.JQ{Text: filter[0]}, false); err != nil {
-			return err
-		}
-		q.Machine = plan.NewMachine()
 	}
 	q.Count = q.Count || len(q.By) > 0
 	return c.print(func(p output.Printer) error {

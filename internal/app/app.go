@@ -85,10 +85,12 @@ func (a *App) explainLake(err error) error {
 }
 
 // Check makes every check of the config that needs no connection.
-func (a *App) Check(ctx context.Context) (*policies.Plan, error) { return a.check(ctx, a.Config) }
+func (a *App) Check(ctx context.Context) (*policies.Plan, error) {
+	return a.check(ctx, a.Config, a.CompileOffline)
+}
 
-func (a *App) check(ctx context.Context, c *config.Config) (*policies.Plan, error) {
-	plan, err := a.Compile(ctx, c)
+func (a *App) check(ctx context.Context, c *config.Config, compile func(context.Context, *config.Config) (*policies.Plan, error)) (*policies.Plan, error) {
+	plan, err := compile(ctx, c)
 	if err == nil {
 		err = plan.CheckBackfills()
 	}

@@ -101,4 +101,12 @@ func (d *daemon) reload(expected string) error {
 }
 
 func (d *daemon) refreshLookups() {
+	current := d.plan.Load()
+	plan, err := d.RefreshLookups(d.stop, current)
+	if d.stop.Err() != nil {
+		return
+	}
+	if d.health.Report(batcher.FaultLookup, err); plan != current {
+		d.apply(plan)
+	}
 }

@@ -113,7 +113,7 @@ func (d *daemon) retrier(health *batcher.Health) batcher.Retrier {
 
 // prepare checks a config, and gives its plan a source for HTTP if it needs one.
 func (d *daemon) prepare(ctx context.Context, c *config.Config) (*policies.Plan, error) {
-	plan, err := d.check(ctx, c)
+	plan, err := d.check(ctx, c, d.Compile)
 	if err != nil || len(c.Tokens) == 0 || d.Config.Listen == config.ListenOff || d.Drain {
 		return plan, err
 	}

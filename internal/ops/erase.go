@@ -15,6 +15,7 @@ import (
 
 	"streamer/internal/config"
 	"streamer/internal/journal"
+	"streamer/internal/store"
 	"streamer/sink"
 )
 
@@ -131,6 +132,11 @@ func (o *Operator) Erase(ctx context.Context, id string) error {
 	}
 	if err := o.Lake.Scrub(ctx, tables); err != nil {
 		return err
+	}
+	for _, folder := range append(tables, store.Own) { // a partition's folder is named by a value
+		if err := o.Lake.Store.Shake(ctx, folder); err != nil {
+			return err
+		}
 	}
 	_, err = o.advancePurge(ctx, id, PurgeErasing, PurgeErased)
 	return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"streamer/internal/store"
@@ -90,6 +91,18 @@ func (d *disk) Walk(folder string) (files []store.Info, _ error) {
 	return files, nil
 }
 
+func (d *disk) Folders(folder string) (folders []string, _ error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name, node := range d.names {
+		if node == nil && strings.HasPrefix(name+"/", folder+"/") {
+			folders = append(folders, name)
+		}
+	}
+	slices.Sort(folders)
+	return folders, nil
+}
+
 type memoryFile struct {
 	disk *disk
 	node *inode
@@ -156,6 +169,11 @@ func (d *disk) Remove(name string) error {
 	defer d.mu.Unlock()
 	if !d.has(name) {
 		return fs.ErrNotExist
+	}
+	for other := range d.names {
+		if strings.HasPrefix(other, name+"/") {
+			return syscall.ENOTEMPTY
+		}
 	}
 	delete(d.names, name)
 	return nil

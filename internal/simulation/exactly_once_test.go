@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,10 +32,10 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the first schedule's seed")
 )
 
-func compile(t *testing.T) *policies.Plan {
+func compile(t *testing.T, text string) *policies.Plan {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	if err := os.WriteFile(path, []byte(configText), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	c, err := config.Load(path)
@@ -54,9 +53,8 @@ func compile(t *testing.T) *policies.Plan {
 func simulate(t *testing.T, plan *policies.Plan, seed uint64, broken sabotage) (faults [faultKinds]int, err error) {
 	t.Helper()
 	synctest.Test(t, func(*testing.T) {
-		w := &world{dice: &dice{random: rand.New(rand.NewPCG(seed, 0))}, plan: plan, sabotage: broken, disk: newDisk(), budget: 12}
-		w.rarity = 20 << w.dice.below(4)
-		w.powered, w.cutPower = context.WithCancel(context.Background())
+		w := newWorld(seed, plan, 12)
+		w.sabotage = broken
 		for range 3 {
 			w.background.Go(w.runWriter)
 		}
@@ -156,7 +154,7 @@ func checkWhole(s store.Store) error {
 }
 
 func TestExactlyOnceUnderAnyFault(t *testing.T) {
-	plan := compile(t)
+	plan := compile(t, configText)
 	if testing.Short() {
 		*schedules /= 5
 	}
@@ -213,7 +211,7 @@ func (s unreadTokens) Get(ctx context.Context, key string) ([]byte, error) {
 }
 
 func TestBrokenProtocolsAreCaught(t *testing.T) {
-	plan := compile(t)
+	plan := compile(t, configText)
 	for name, broken := range map[string]sabotage{
 		"put-if-absent overwrites":    {fileSystem: func(f store.FileSystem) store.FileSystem { return overwritingLinks{f} }},
 		"the journal is not synced":   {fileSystem: func(f store.FileSystem) store.FileSystem { return unsyncedFolders{f} }},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
@@ -58,8 +59,12 @@ type sabotage struct {
 
 // world is one schedule: a disk, the writers on it, and what they have acknowledged.
 type world struct {
-	dice       *dice
-	plan       *policies.Plan
+	dice *dice
+	plan *policies.Plan
+	// olderPlan, if set, is what half of the writers run.
+	olderPlan *policies.Plan
+	// invariant must hold after any loss of power.
+	invariant  func(store.Store, [partitions]int) error
 	sabotage   sabotage
 	background sync.WaitGroup
 	// A call meets a fault once in rarity times, until the budget is spent.
@@ -105,28 +110,37 @@ func (w *world) losePower() {
 	w.mu.Lock()
 	acknowledged := w.acknowledged
 	w.mu.Unlock()
-	if err := checkDurable(store.NewDisk(w.disk), acknowledged); err != nil {
+	if err := w.invariant(store.NewDisk(w.disk), acknowledged); err != nil {
 		w.violate(fmt.Errorf("after a loss of power: %w", err))
 	}
 }
 
+func newWorld(seed uint64, plan *policies.Plan, faults int) *world {
+	w := &world{dice: &dice{random: rand.New(rand.NewPCG(seed, 0))}, plan: plan, disk: newDisk(), budget: faults, invariant: checkDurable}
+	w.rarity = 20 << w.dice.below(4)
+	w.powered, w.cutPower = context.WithCancel(context.Background())
+	return w
+}
+
 // runWriter starts a process again and again until it has seen the end of the input.
-func (w *world) runWriter() {
-	const mostRestarts = 20
+func (w *world) runWriter() { w.untilDone("a writer", w.write) }
+
+// untilDone starts a process again and again until it succeeds.
+func (w *world) untilDone(what string, process func(context.Context, *sink.Lake) error) {
+	const mostRestarts = 30
+	var err error
 	for range mostRestarts {
-		err := w.runProcess()
-		if err == nil {
+		if err = w.runProcess(process); err == nil {
 			return
 		} else if errors.Is(err, journal.ErrUnreadable) {
-			w.violate(err)
-			return
+			break
 		}
 		time.Sleep(w.dice.duration(time.Second))
 	}
-	w.violate(errors.New("a writer never finished"))
+	w.violate(fmt.Errorf("%s never finished: %w", what, err))
 }
 
-func (w *world) runProcess() error {
+func (w *world) runProcess(process func(context.Context, *sink.Lake) error) error {
 	w.power.RLock()
 	var files store.FileSystem = w.disk
 	alive, crash := context.WithCancel(w.powered)
@@ -138,8 +152,6 @@ func (w *world) runProcess() error {
 	if w.sabotage.store != nil {
 		s = w.sabotage.store(s)
 	}
-	var sweeper sync.WaitGroup
-	defer sweeper.Wait()
 	defer crash()
 
 	lake, err := sink.Open(alive, s, zap.NewNop())
@@ -148,6 +160,24 @@ func (w *world) runProcess() error {
 	}
 	if _, err := lake.Define(alive, "run", w.plan.Schemas()); err != nil {
 		return err
+	}
+	return errors.Join(process(alive, lake), alive.Err())
+}
+
+const memory = 64 << 20
+
+func newRetrier() batcher.Retrier {
+	return batcher.Retrier{Health: &batcher.Health{Log: zap.NewNop()}, Patience: 90 * time.Second}
+}
+
+func (w *world) write(alive context.Context, lake *sink.Lake) error {
+	var sweeper sync.WaitGroup
+	defer sweeper.Wait()
+	alive, end := context.WithCancel(alive)
+	defer end()
+	plan := w.plan
+	if w.olderPlan != nil && w.dice.below(2) == 0 {
+		plan = w.olderPlan
 	}
 	sweeper.Go(func() { // so eager that it takes live writers' files
 		select {
@@ -159,14 +189,12 @@ func (w *world) runProcess() error {
 			_, _ = lake.Sweep(alive, time.Now())
 		}
 	})
-	const memory = 64 << 20
 	batching := config.Batching{MaxRecords: config.Count(2 + w.dice.below(8)), MaxAge: config.Duration(20 * time.Millisecond)}
-	err = (&batcher.Pipeline{
-		Source: &source{w, lake, alive}, Input: w.plan.Config().Sources[0], Batching: batching, Plan: w.plan, Lake: lake,
+	return (&batcher.Pipeline{
+		Source: &source{w, lake, alive}, Input: plan.Config().Sources[0], Batching: batching, Plan: plan, Lake: lake,
 		Budget: sink.NewBudget(memory), Memory: memory, Command: "run", Log: zap.NewNop(),
-		Retrier: batcher.Retrier{Health: &batcher.Health{Log: zap.NewNop()}, Patience: 90 * time.Second},
+		Retrier: newRetrier(),
 	}).Run(alive, alive)
-	return errors.Join(err, alive.Err())
 }
 
 // source reads every partition in every writer, as if each believed that it owned them all.

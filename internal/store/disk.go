@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -140,10 +141,18 @@ func (d *Disk) Delete(_ context.Context, key string) error {
 
 // Settle implements Store.
 func (d *Disk) Settle(_ context.Context, folder string) error {
-	if err := d.makeFolders(folder); err != nil {
-		return err
+	return d.inFolder(folder, func() error { return d.fs.SyncFolder(folder) })
+}
+
+// Shake implements Store.
+func (d *Disk) Shake(_ context.Context, folder string) error {
+	folders, err := d.fs.Folders(folder)
+	for i := len(folders) - 1; i > 0 && err == nil; i-- {
+		if err = d.fs.Remove(folders[i]); errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) { // the first is "not empty"
+			err = nil
+		}
 	}
-	return d.fs.SyncFolder(folder)
+	return cmp.Or(err, d.syncFolders(folders))
 }
 
 // inFolder runs write once its folder is durable, making the folder again if someone has removed it.
@@ -151,15 +160,15 @@ func (d *Disk) inFolder(folder string, write func() error) error {
 	if err := d.makeFolders(folder); err != nil {
 		return err
 	}
+	const tries = 3
 	err := write()
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for try := 1; try < tries && errors.Is(err, fs.ErrNotExist); try++ {
+		d.durable.Clear()
+		if err = d.makeFolders(folder); err == nil {
+			err = write()
+		}
 	}
-	d.durable.Clear()
-	if err := d.makeFolders(folder); err != nil {
-		return err
-	}
-	return write()
+	return err
 }
 
 // makeFolders syncs the parents even of a folder that exists, since its maker may have died first.

@@ -14,6 +14,8 @@ import (
 type FileSystem interface {
 	Open(name string) (Reader, error)
 	Walk(folder string) ([]Info, error)
+	// Folders lists a folder and those under it, parents first.
+	Folders(folder string) ([]string, error)
 	Create(name string) (File, error)
 	Link(from, to string) error
 	Rename(from, to string) error
@@ -70,6 +72,19 @@ func (f Folder) Walk(folder string) (files []Info, err error) {
 		return err
 	})
 	return files, err
+}
+
+// Folders implements FileSystem.
+func (f Folder) Folders(folder string) (folders []string, err error) {
+	err = fs.WalkDir(os.DirFS(string(f)), folder, func(key string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err == nil && entry.IsDir() {
+			folders = append(folders, key)
+		}
+		return err
+	})
+	return folders, err
 }
 
 // Create implements FileSystem.

@@ -12,8 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Scratch is the folder for files that are not, or not yet, part of the lake.
-const Scratch = "_streamer/staging"
+// Own is the folder for all but the tables, and Scratch the one for files that are not, or not yet, part of the lake.
+const (
+	Own     = "_streamer"
+	Scratch = Own + "/staging"
+)
 
 // Errors that callers tell apart with errors.Is.
 var (
@@ -45,6 +48,8 @@ type Store interface {
 	Delete(ctx context.Context, key string) error
 	// Settle makes durable the files seen in a folder, whose writer may have died before it could.
 	Settle(ctx context.Context, folder string) error
+	// Shake removes the empty folders under a folder, and makes every deletion there durable.
+	Shake(ctx context.Context, folder string) error
 }
 
 // Info describes a file.

@@ -66,5 +66,5 @@ func (l *Log) Prune(ctx context.Context, floor int64) error {
 			}
 		}
 	}
-	return cmp.Or(store.DeleteAll(ctx, l.store, keys), l.store.Settle(ctx, l.folder()))
+	return store.DeleteAll(ctx, l.store, keys)
 }
