@@ -81,6 +81,8 @@ type addedRow struct {
 	// stored is set instead of rows for a row of the lake.
 	stored *table.Rows
 	index  int
+	// counted is the shape whose unread keys were counted for the row, if any were.
+	counted *shape
 	// readers run on row.
 	readers []*reader
 	row     value.Value
@@ -417,6 +419,9 @@ func (r *Runner) addRow(t *target, v value.Value) *misfit {
 		if fault := t.add(v); fault != nil {
 			return fault
 		}
+		if t.rest < 0 && !t.schema.Raw {
+			added.counted = t.shapes.last
+		}
 		if len(t.readers) > 0 {
 			added.row = t.lastRow(v)
 		}
@@ -431,6 +436,9 @@ func (r *Runner) undo(mark int) {
 	for i := len(r.added) - 1; i >= mark; i-- {
 		if added := r.added[i]; added.rows != nil {
 			added.rows.Truncate(added.index)
+		}
+		if counted := r.added[i].counted; counted != nil {
+			counted.rows--
 		}
 	}
 	r.added = r.added[:mark]

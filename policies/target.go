@@ -154,7 +154,7 @@ func (t *target) appendTyped(v value.Value) *misfit {
 	if fault := t.appendCells(); fault != nil {
 		return fault
 	}
-	if t.rest < 0 && len(t.wanted) == 0 { // else the row is about to be made again
+	if t.rest < 0 {
 		shape.rows++
 	}
 	return nil

@@ -132,7 +132,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 }
 
 func (c *cli) listRestorable(state *journal.State, name string) error {
-	removals := slices.DeleteFunc(slices.Clone(state.Tables[name].Removals), func(r *journal.Removal) bool { return !r.Why.IsLoss() || ops.Obstacle(state, r, "") != "" })
+	removals := slices.DeleteFunc(slices.Clone(state.Tables[name].Removals), func(r *journal.Removal) bool { return !r.IsLoss() || ops.Obstacle(state, r, "") != "" })
 	if len(removals) == 0 {
 		c.say("Nothing of %s can be restored.", name)
 	} else {

@@ -92,14 +92,14 @@ func (c *cli) purge(ctx context.Context, o *operation, args []string, f purgeFla
 	} else if err := c.previewPurge(o, counts); err != nil || f.previews {
 		return err
 	}
-	question, eraseAt := "Purge them?", time.Now().Add(time.Duration(f.eraseAfter))
-	if f.now {
-		question, eraseAt = "Erase them now? This cannot be undone.", time.Now()
+	question := "Purge them?"
+	if f.now || f.eraseAfter == 0 {
+		question, f.eraseAfter = "Erase them now? This cannot be undone.", 0
 	}
 	if err := c.confirm(ctx, *f.yes, question); err != nil {
 		return err
 	}
-	record, err := purge.Commit(ctx, eraseAt)
+	record, err := purge.Commit(ctx, time.Duration(f.eraseAfter))
 	if err != nil {
 		return err
 	}
@@ -107,10 +107,10 @@ func (c *cli) purge(ctx context.Context, o *operation, args []string, f purgeFla
 	for _, n := range record.Rows {
 		rows += n
 	}
-	if c.say("Purge %s took out %s.", record.ID, count(rows, "row")); !eraseAt.After(time.Now()) {
+	if c.say("Purge %s took out %s.", record.ID, count(rows, "row")); f.eraseAfter == 0 {
 		return c.erasePurge(ctx, o, record.ID, true)
 	}
-	c.say("`streamer run` erases them after %s, or `streamer purge --now %s` at once. Until then, `streamer purge --undo %[2]s` puts them back.", timeText(eraseAt), record.ID)
+	c.say("`streamer run` erases them after %s, or `streamer purge --now %s` at once. Until then, `streamer purge --undo %[2]s` puts them back.", timeText(record.EraseAt), record.ID)
 	return nil
 }
 

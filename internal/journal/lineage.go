@@ -83,7 +83,7 @@ func (l Lineage) index(p Policy) int {
 func (s *State) Losses(name string) []Loss {
 	losses := slices.Clone(s.Lineage[name].Lost)
 	for _, r := range s.Tables[name].Removals {
-		if r.Why.IsLoss() && r.Count > 0 && r.Cursor > s.Lineage[name].Reset {
+		if r.IsLoss() && r.Count > 0 && r.Cursor > s.Lineage[name].Reset {
 			losses = addLoss(losses, Loss{r.Span, r.Why, r.Newest})
 		}
 	}

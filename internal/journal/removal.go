@@ -28,9 +28,6 @@ const (
 	NeverStored Reason = "never stored"
 )
 
-// IsLoss reports whether rows that left for this reason are missed by whatever is derived afterwards.
-func (r Reason) IsLoss() bool { return r == Expired || r == Dropped }
-
 // RemovalID names a Removal. Within a Change, Cursor is zero.
 type RemovalID struct {
 	Table  string `json:"table"`
@@ -58,9 +55,14 @@ type Removal struct {
 
 	// Left is the entry from which on the files belong in the trash, or zero. It is set in a State.
 	Left int64 `json:"left,omitempty"`
+	// Restored says that copies of the extents are back in the table. It is set in a State.
+	Restored bool `json:"restored,omitempty"`
 	// Schema is the table's at the time, if it has been replaced since. It is set in a State.
 	Schema *table.Schema `json:"schema,omitempty"`
 }
+
+// IsLoss reports whether the rows expired or were dropped, and so are missed by whatever is derived now. They can be restored.
+func (r *Removal) IsLoss() bool { return (r.Why == Expired || r.Why == Dropped) && !r.Restored }
 
 // Take adds an extent to the removal.
 func (r *Removal) Take(e *Extent) {
@@ -94,8 +96,9 @@ const (
 	// Condemn hides it and gives it to a purge; Spare takes that purge off again.
 	Condemn Step = "condemn"
 	Spare   Step = "spare"
-	// Forget lets its files be deleted. So does Restore, whose entry adds copies of them.
+	// Forget lets its files be deleted.
 	Forget  Step = "forget"
+	// Restore goes with copies of its extents, and also spares it.
 	Restore Step = "restore"
 )
 
@@ -117,7 +120,7 @@ func (s *State) Removal(id RemovalID) *Removal {
 
 func (s *State) checkRevision(r Revision) error {
 	switch removal := s.Removal(r.RemovalID); {
-	case removal == nil:
+	case removal == nil, removal.Restored && r.Step == Restore:
 		return fmt.Errorf("%w: the extents that entry %d removed from %s are gone", ErrVoid, r.Cursor, r.Table)
 	case r.Step == Restore && slices.ContainsFunc(removal.Purges, func(purge string) bool { return purge != r.Purge }):
 		return fmt.Errorf("%w: a purge has found rows in the extents that entry %d removed from %s", ErrVoid, r.Cursor, r.Table)
@@ -161,9 +164,9 @@ func (s *State) revise(revision Revision) {
 	case Spare:
 		r.Purges = slices.DeleteFunc(slices.Clone(r.Purges), func(purge string) bool { return purge == revision.Purge })
 	case Restore:
-		t.Removals, t.Revised = slices.Delete(t.Removals, at, at+1), s.Cursor
+		r.Restored, r.Purges, r.Until, t.Revised = true, nil, r.Stay, s.Cursor
 	case Forget:
-		if t.Removals = slices.Delete(t.Removals, at, at+1); r.Why.IsLoss() && r.Cursor > s.Lineage[r.Table].Reset {
+		if t.Removals = slices.Delete(t.Removals, at, at+1); r.IsLoss() && r.Cursor > s.Lineage[r.Table].Reset {
 			s.lose(r.Table, Loss{r.Span, r.Why, r.Newest})
 		}
 	}

@@ -102,7 +102,7 @@ func Obstacle(state *journal.State, r *journal.Removal, purge string) string {
 func (o *Operator) Restore(ctx context.Context, name string, cursor int64) error {
 	return o.untilCommitted(ctx, func(state *journal.State) error {
 		removals := state.Tables[name].Removals
-		i := slices.IndexFunc(removals, func(r *journal.Removal) bool { return r.Cursor == cursor && r.Why.IsLoss() })
+		i := slices.IndexFunc(removals, func(r *journal.Removal) bool { return r.Cursor == cursor && r.IsLoss() })
 		if i < 0 {
 			return config.Errorf("entry %d removed nothing from %s that can still be restored; `streamer restore %[2]s` lists what can", cursor, name)
 		} else if obstacle := Obstacle(state, removals[i], ""); obstacle != "" {

@@ -90,7 +90,7 @@ func (o *Operator) Undo(ctx context.Context, id string) error {
 		return o.change(ctx, "purge", state, func(draft *sink.Draft) error {
 			draft.Note, draft.Marks = "undoes purge "+id, []journal.Mark{{Key: record.key(), From: state.Marks[record.key()]}}
 			for _, r := range record.removals(state) {
-				if r.Why != journal.Purged || r.Purges[0] != id {
+				if r.Why != journal.Purged || r.Restored || r.Purges[0] != id {
 					draft.Revise = append(draft.Revise, journal.Revision{RemovalID: r.RemovalID, Step: journal.Spare, Purge: id})
 				} else if obstacle := Obstacle(state, r, id); obstacle != "" {
 					return config.Errorf("the rows of table %s cannot be put back: %s", r.Table, obstacle)

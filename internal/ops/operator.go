@@ -157,7 +157,7 @@ func (o *Operator) removal(name string, why journal.Reason) journal.Removal {
 	if stay := settings.ReplacedStay(); stay > 0 {
 		r.Stay, r.Until = now.Add(stay), now.Add(stay)
 	}
-	if until := now.Add(settings.Recoverable()); why.IsLoss() && (until.After(r.Stay) || r.Stay.IsZero()) {
+	if until := now.Add(settings.Recoverable()); r.IsLoss() && (until.After(r.Stay) || r.Stay.IsZero()) {
 		r.Until = until
 	}
 	return r

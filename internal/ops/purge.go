@@ -124,7 +124,7 @@ func (p *Purge) survey(ctx context.Context, state *journal.State) (counts []Purg
 			if len(found) > 0 {
 				count.condemned = append(count.condemned, r)
 			}
-			if len(found) > 0 && r.Why.IsLoss() {
+			if len(found) > 0 && r.IsLoss() {
 				count.Unrestorable += r.Rows
 			}
 		}
@@ -133,9 +133,9 @@ func (p *Purge) survey(ctx context.Context, state *journal.State) (counts []Purg
 	return counts, nil
 }
 
-// Commit takes the rows out of every reader's sight, in one entry, and has them erased at a time.
-func (p *Purge) Commit(ctx context.Context, eraseAt time.Time) (record PurgeRecord, err error) {
-	record = PurgeRecord{ID: strings.ToLower(rand.Text()[:8]), EraseAt: eraseAt.UTC(), Stage: PurgePending}
+// Commit takes the rows out of every reader's sight, in one entry, and has them erased after a while.
+func (p *Purge) Commit(ctx context.Context, eraseAfter time.Duration) (record PurgeRecord, err error) {
+	record = PurgeRecord{ID: strings.ToLower(rand.Text()[:8]), Stage: PurgePending}
 	var draft *sink.Draft
 	release := func() {}
 	defer func() { release() }()
@@ -151,7 +151,7 @@ func (p *Purge) Commit(ctx context.Context, eraseAt time.Time) (record PurgeReco
 			draft = p.Lake.Draft("purge")
 			release = draft.Lease(ctx)
 		}
-		if err := p.stage(ctx, draft, state, &record); err != nil {
+		if err := p.stage(ctx, draft, state, &record, eraseAfter); err != nil {
 			return err
 		}
 		err = p.commit(ctx, draft, p.fit)
@@ -182,7 +182,7 @@ func (p *Purge) unstage(ctx context.Context, except []journal.Extent) {
 	}
 }
 
-func (p *Purge) stage(ctx context.Context, draft *sink.Draft, state *journal.State, record *PurgeRecord) error {
+func (p *Purge) stage(ctx context.Context, draft *sink.Draft, state *journal.State, record *PurgeRecord, eraseAfter time.Duration) error {
 	counts, err := p.survey(ctx, state)
 	for round := 0; round < 2 && err == nil; round++ { // the second takes the rows that came during the first
 		for i := 0; i < len(counts) && err == nil; i++ {
@@ -199,6 +199,7 @@ func (p *Purge) stage(ctx context.Context, draft *sink.Draft, state *journal.Sta
 	}
 	draft.Change = journal.Change{Token: draft.Token, Command: draft.Command, ReadAt: state.Cursor, Note: "purge " + record.ID}
 	record.Time, record.Rows = time.Now().UTC(), map[string]int64{}
+	record.EraseAt = record.Time.Add(eraseAfter)
 	for _, count := range counts {
 		original := journal.Removal{RemovalID: journal.RemovalID{Table: count.Table, Why: journal.Rewritten}, Time: record.Time, Until: record.Time, Purges: []string{record.ID}}
 		taken := original

@@ -107,7 +107,7 @@ func (l *life) purgeOne() {
 	}
 	l.operate("a purge", func(ctx context.Context, o *ops.Operator) (err error) {
 		if len(pending(o)) == 0 {
-			_, err = o.NewPurge(targets).Commit(ctx, time.Now())
+			_, err = o.NewPurge(targets).Commit(ctx, 0)
 		}
 		return err
 	})

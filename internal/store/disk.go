@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 	"sync"
 )
 
@@ -98,28 +99,52 @@ func (d *Disk) put(key string, data []byte, place func(from, to string) error) e
 	return d.fs.SyncFolder(path.Dir(key))
 }
 
-// Move implements Store.
+// Move implements Store. It leaves no new folder for a file that is gone, since a folder's name may be a value that was purged.
 func (d *Disk) Move(ctx context.Context, moves []Move) error {
-	folders := make([]string, len(moves))
-	for i, m := range moves {
-		folders[i] = path.Dir(m.To)
-	}
-	if err := d.makeFolders(folders...); err != nil {
-		return err
-	}
+	var folders []string
 	for _, m := range moves {
-		err := d.inFolder(path.Dir(m.To), func() error {
-			err := d.fs.Rename(m.From, m.To)
-			if errors.Is(err, fs.ErrNotExist) && errors.Is(Exists(ctx, d, m.From), ErrNotFound) { // else a folder has been removed
-				return m.Missed(ctx, d)
-			}
-			return err
-		})
-		if err != nil {
+		if err := d.move(ctx, m); err != nil {
 			return err
 		}
+		if _, done := d.durable.Load(path.Dir(m.To)); !done {
+			folders = append(folders, parentsOf(path.Dir(m.To))...)
+		}
+		folders = append(folders, path.Dir(m.To))
 	}
-	return d.syncFolders(folders)
+	err := d.syncFolders(folders)
+	for _, m := range moves {
+		if err == nil && !m.Optional { // else the folder may not exist
+			d.durable.Store(path.Dir(m.To), true)
+		}
+	}
+	return err
+}
+
+func (d *Disk) move(ctx context.Context, m Move) error {
+	const tries = 3
+	err := d.fs.Rename(m.From, m.To)
+	for try := 0; errors.Is(err, fs.ErrNotExist) && try < tries; try++ {
+		if err = Exists(ctx, d, m.From); errors.Is(err, ErrNotFound) {
+			for folder := path.Dir(m.To); try > 0 && strings.Contains(path.Base(folder), "=") && d.fs.Remove(folder) == nil; {
+				folder = path.Dir(folder)
+			}
+			return m.Missed(ctx, d)
+		} else if d.durable.Delete(path.Dir(m.To)); err == nil {
+			err = d.fs.MakeFolder(path.Dir(m.To))
+		}
+		if err == nil {
+			err = d.fs.Rename(m.From, m.To)
+		}
+	}
+	return err
+}
+
+func parentsOf(folder string) (parents []string) {
+	for folder != "." {
+		folder = path.Dir(folder)
+		parents = append(parents, folder)
+	}
+	return parents
 }
 
 // Exists returns nil if there is a file under key.
@@ -181,11 +206,7 @@ func (d *Disk) makeFolders(folders ...string) error {
 		if err := d.fs.MakeFolder(folder); err != nil {
 			return fmt.Errorf("making a folder of the lake: %w", err)
 		}
-		made = append(made, folder)
-		for folder != "." {
-			folder = path.Dir(folder)
-			parents = append(parents, folder)
-		}
+		made, parents = append(made, folder), append(parents, parentsOf(folder)...)
 	}
 	if err := d.syncFolders(parents); err != nil {
 		return err
