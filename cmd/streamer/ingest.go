@@ -58,26 +58,7 @@ func (c *cli) ingestCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Func("format", "`FORMAT`: json, csv, tsv, tsve, psv, scsv, sohsv, w3clogfile, text, raw, avro, protobuf or parquet (default by name, else json)", func(name string) error {
-		source.Format.Name = name
-		_, err := config.ParseFormat(name)
-		return err
-	})
-	flags.BoolFunc("header", "CSV starts with a header (the default, unless the table has ordinals)", func(text string) error {
-		source.Header = new(text != "false")
-		return nil
-	})
-	flags.BoolFunc("no-header", "CSV has no header, so fields fill the columns in order", func(text string) error {
-		source.Header = new(text == "false")
-		return nil
-	})
-	flags.Func("separator", "CSV's `CHARACTER` (default whichever of , ; tab and | fits)", func(text string) error { return source.Separator.UnmarshalText([]byte(text)) })
-	flags.Func("encoding", "the text's character `SET`, such as windows-1252 (default UTF-8, or as a byte-order mark says)", func(text string) error {
-		return source.Encoding.UnmarshalText([]byte(text))
-	})
-	flags.StringVar(&source.Records.Text, "records", "", "`JQ` that turns each value into records, such as .records[]")
-	flags.StringVar(&source.Schema, "schema", "", "an .avsc or .proto `FILE`, for files that are one bare record each")
-	flags.StringVar(&source.Message, "message", "", "the `TYPE` in the .proto file")
+	readingFlags(command, source)
 	flags.Func("inline", "ingest this `TEXT` instead of files", func(text string) error {
 		request.Files, request.Stdin = []string{"-"}, strings.NewReader(text)
 		return nil
@@ -103,8 +84,33 @@ func (c *cli) ingestCommand() *cobra.Command {
 		}
 		return nil
 	})
-	command.MarkFlagsMutuallyExclusive("header", "no-header")
 	return command
+}
+
+// readingFlags adds the flags that say how bytes become records.
+func readingFlags(command *cobra.Command, source *config.Source) {
+	flags := command.Flags()
+	flags.Func("format", "`FORMAT`: json, csv, tsv, tsve, psv, scsv, sohsv, w3clogfile, text, raw, avro, protobuf or parquet (default by name, else json)", func(name string) error {
+		source.Format.Name = name
+		_, err := config.ParseFormat(name)
+		return err
+	})
+	flags.BoolFunc("header", "CSV starts with a header (the default, unless the table has ordinals)", func(text string) error {
+		source.Header = new(text != "false")
+		return nil
+	})
+	flags.BoolFunc("no-header", "CSV has no header, so fields fill the columns in order", func(text string) error {
+		source.Header = new(text == "false")
+		return nil
+	})
+	flags.Func("separator", "CSV's `CHARACTER` (default whichever of , ; tab and | fits)", func(text string) error { return source.Separator.UnmarshalText([]byte(text)) })
+	flags.Func("encoding", "the text's character `SET`, such as windows-1252 (default UTF-8, or as a byte-order mark says)", func(text string) error {
+		return source.Encoding.UnmarshalText([]byte(text))
+	})
+	flags.StringVar(&source.Records.Text, "records", "", "`JQ` that turns each value into records, such as .records[]")
+	flags.StringVar(&source.Schema, "schema", "", "an .avsc or .proto `FILE`, for files that are one bare record each")
+	flags.StringVar(&source.Message, "message", "", "the `TYPE` in the .proto file")
+	command.MarkFlagsMutuallyExclusive("header", "no-header")
 }
 
 func checkTag(tag string) error {
@@ -151,9 +157,7 @@ func (c *cli) printIngested(name string, result app.Ingested) error {
 	} else if result.Messages == 0 {
 		fmt.Fprintln(c.stderr, "The input holds no records.")
 	}
-	for _, t := range slices.Sorted(maps.Keys(result.UnknownKeys)) {
-		fmt.Fprintf(c.stderr, "No column of %s took these keys: %s\n", t, output.Printable(strings.Join(slices.Sorted(maps.Keys(result.UnknownKeys[t])), ", ")))
-	}
+	c.printUnknownKeys(result.UnknownKeys)
 	names := slices.Sorted(maps.Keys(result.Rows))
 	rank := map[string]int{name: -1, table.Failures: 1}
 	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })

@@ -12,22 +12,22 @@ import (
 // Config is a config file with its includes merged in and its defaults filled.
 type Config struct {
 	Place
-	Lake         string    `yaml:"lake"`
-	Listen       string    `yaml:"listen"`
-	Memory       Size      `yaml:"memory"`
-	Batching     Batching  `yaml:"batching"`
-	Limits       Limits    `yaml:"limits"`
-	Failures     Failures  `yaml:"failures"`
-	NamedSecrets []*Secret `yaml:"secrets,named"`
-	Tokens       []*Token  `yaml:"tokens,named"`
-	Include      []string  `yaml:"include"`
-	Sources      []*Source `yaml:"sources,named"`
-	Lookups      []*Lookup `yaml:"lookups,named"`
-	Functions    []JQ      `yaml:"functions"`
-	Tables       []*Table  `yaml:"tables,named"`
-	// JournalRetention is how long journal entries and Delta commits are kept.
-	JournalRetention Duration `yaml:"journal_retention"`
-	MaxFailureRate   *Rate    `yaml:"max_failure_rate"`
+	Lake         string    `yaml:"lake" help:"A folder, or an s3://, gs://, azblob:// or abfss:// address (./lake)"`
+	Listen       string    `yaml:"listen" help:"HOST:PORT where run serves HTTP, or off (127.0.0.1:9464)"`
+	Memory       Size      `yaml:"memory" help:"Bound on peak resident memory (512MiB)"`
+	Batching     Batching  `yaml:"batching" help:"When a batch is cut: at the first bound reached"`
+	Limits       Limits    `yaml:"limits" help:"What one record may cost"`
+	Failures     Failures  `yaml:"failures" help:"What the _failures table keeps"`
+	NamedSecrets []*Secret `yaml:"secrets,named" help:"Keys that builtins such as hmac use by name"`
+	Tokens       []*Token  `yaml:"tokens,named" help:"Who may use the HTTP API, by name"`
+	Include      []string  `yaml:"include" help:"Further config files, such as tables/*.yaml"`
+	Sources      []*Source `yaml:"sources,named" help:"Topics, hubs and folders to read, by name"`
+	Lookups      []*Lookup `yaml:"lookups,named" help:"Reference data for lookup(NAME; KEY), by name"`
+	Functions    []JQ      `yaml:"functions" help:"jq definitions that every expression may call"`
+	Tables       []*Table  `yaml:"tables,named" help:"The lake's tables, by name"`
+
+	JournalRetention Duration `yaml:"journal_retention" help:"How long journal entries and Delta commits are kept (30d)"`
+	MaxFailureRate   *Rate    `yaml:"max_failure_rate" help:"The share of failures at which a source stops, such as 5%"`
 
 	// path is the file that was loaded.
 	path string
@@ -35,27 +35,27 @@ type Config struct {
 
 // Batching says when a batch is cut: at the first bound reached. Zero is no bound.
 type Batching struct {
-	MaxSize    Size     `yaml:"max_size"`
-	MaxRecords Count    `yaml:"max_records"`
-	MaxAge     Duration `yaml:"max_age"`
+	MaxSize    Size     `yaml:"max_size" help:"Uncompressed bytes of messages (256MiB)"`
+	MaxRecords Count    `yaml:"max_records" help:"Number of records (no bound)"`
+	MaxAge     Duration `yaml:"max_age" help:"Time since the batch's first message (30s)"`
 }
 
 // Limits bounds what one record may cost.
 type Limits struct {
 	Place
-	MaxRecordSize Size     `yaml:"max_record_size"`
-	MaxDepth      Count    `yaml:"max_depth"`
-	MaxValueSize  Size     `yaml:"max_value_size"`
-	MaxOutputs    Count    `yaml:"max_outputs"`
-	MaxSteps      Count    `yaml:"max_steps"`
-	MaxTime       Duration `yaml:"max_time"`
-	MaxColumns    Count    `yaml:"max_columns"`
+	MaxRecordSize Size     `yaml:"max_record_size" help:"A message, also once decompressed (32MiB)"`
+	MaxDepth      Count    `yaml:"max_depth" help:"Nesting, in any format (256)"`
+	MaxValueSize  Size     `yaml:"max_value_size" help:"All that policies build for one record (64MiB)"`
+	MaxOutputs    Count    `yaml:"max_outputs" help:"Outputs of one policy for one row (1000000)"`
+	MaxSteps      Count    `yaml:"max_steps" help:"Steps of one run of a policy (20000000)"`
+	MaxTime       Duration `yaml:"max_time" help:"Time for one run of a policy (10s)"`
+	MaxColumns    Count    `yaml:"max_columns" help:"Columns that evolve may grow a table to (500)"`
 }
 
 // Failures configures the _failures table.
 type Failures struct {
-	Payload   string     `yaml:"payload" oneof:"keep omit"`
-	Retention *Retention `yaml:"retention"`
+	Payload   string     `yaml:"payload" oneof:"keep omit" help:"omit stores no record data (keep)"`
+	Retention *Retention `yaml:"retention" help:"How long failures are kept"`
 }
 
 // Source is a stream that feeds a table.
@@ -63,30 +63,30 @@ type Source struct {
 	Place
 	Name string
 	// For Event Hubs, loading works Kafka out.
-	Kafka     *Kafka     `yaml:"kafka"`
-	EventHubs *EventHubs `yaml:"event_hubs"`
-	Files     *Files     `yaml:"files"`
+	Kafka     *Kafka     `yaml:"kafka" help:"Read Kafka topics"`
+	EventHubs *EventHubs `yaml:"event_hubs" help:"Read an Azure event hub"`
+	Files     *Files     `yaml:"files" help:"Watch a folder or a bucket's prefix"`
 	// Format is empty for files that are known by their names.
-	Format Choice `yaml:"format"`
+	Format Choice `yaml:"format" schema:"format" help:"How messages or files are written (json, or what a schema or a file's name implies)"`
 	Reading
-	Key            Key      `yaml:"key"`
-	Records        JQ       `yaml:"records"`
-	Table          Choice   `yaml:"table"`
-	Tombstones     string   `yaml:"tombstones" oneof:"skip keep"`
-	OnDataLoss     string   `yaml:"on_data_loss" oneof:"stop continue"`
-	Batching       Batching `yaml:"batching"`
-	MaxFailureRate *Rate    `yaml:"max_failure_rate"`
+	Key            Key      `yaml:"key" help:"How a message's key is decoded (text)"`
+	Records        JQ       `yaml:"records" help:"jq that turns each value of a message into records, such as .records[]"`
+	Table          Choice   `yaml:"table" help:"The table that gets the records (the source's name)"`
+	Tombstones     string   `yaml:"tombstones" oneof:"skip keep" help:"keep makes a tombstone the record null (skip)"`
+	OnDataLoss     string   `yaml:"on_data_loss" oneof:"stop continue" help:"What to do when offsets were deleted before they were read (stop)"`
+	Batching       Batching `yaml:"batching" help:"Overrides single bounds of the top level's batching"`
+	MaxFailureRate *Rate    `yaml:"max_failure_rate" help:"Overrides the top level's max_failure_rate"`
 }
 
 // Table is a table of the lake. Without columns it is raw.
 type Table struct {
 	Place
 	Name        string
-	Columns     []*Column `yaml:"columns,named"`
-	PartitionBy []string  `yaml:"partition_by"`
-	Store       *bool     `yaml:"store"`
-	Policies    []*Policy `yaml:"policies"`
-	Evolve      bool      `yaml:"evolve"`
+	Columns     []*Column `yaml:"columns,named" help:"Columns by name, in stored order. Without any, the table keeps whole records"`
+	PartitionBy []string  `yaml:"partition_by" help:"Columns that name Hive folders and Delta partitions"`
+	Store       *bool     `yaml:"store" help:"false feeds the table's policies and writes nothing (true)"`
+	Policies    []*Policy `yaml:"policies" help:"jq that derives this table's rows from another's"`
+	Evolve      bool      `yaml:"evolve" help:"Add a column for each new key, up to limits.max_columns"`
 	Upkeep
 }
 
@@ -94,28 +94,27 @@ type Table struct {
 type Column struct {
 	Place
 	Name        string
-	Type        table.Type `yaml:"type,short"`
-	From        JQ         `yaml:"from"`
-	Required    bool       `yaml:"required"`
-	Rest        bool       `yaml:"rest"`
-	Round       bool       `yaml:"round"`
-	Format      string     `yaml:"format"`
-	Ordinal     *Position  `yaml:"ordinal"`
-	DecimalMark string     `yaml:"decimal_mark" oneof:". ,"`
-	Timezone    Zone       `yaml:"timezone"`
+	Type        table.Type `yaml:"type,short" schema:"required" help:"The column's type. Quote decimal(p,s) inside {...}"`
+	From        JQ         `yaml:"from" help:"jq that gives the value (the key of the column's own name)"`
+	Required    bool       `yaml:"required" help:"Null is a failure"`
+	Rest        bool       `yaml:"rest" help:"On one dynamic column: keep the keys that no column took"`
+	Round       bool       `yaml:"round" help:"Round a decimal or timespan half to even instead of failing"`
+	Format      string     `yaml:"format" help:"For times: unix_s, unix_ms, unix_us, unix_ns, unix_days or a strptime pattern"`
+	Ordinal     *Position  `yaml:"ordinal" help:"The CSV field that gives the value, from 0"`
+	DecimalMark string     `yaml:"decimal_mark" oneof:". ," help:"The decimal mark of numbers that come as text"`
+	Timezone    Zone       `yaml:"timezone" help:"The IANA zone of times that name none (UTC)"`
 }
 
 // Policy derives rows of its table from each new row of Source.
 type Policy struct {
 	Place
-	Name          string `yaml:"name"`
-	Source        string `yaml:"source"`
-	Query         JQ     `yaml:"query"`
-	Transactional bool   `yaml:"transactional"`
-	// Propagate passes an ingest's tags and creation time on.
-	Propagate bool  `yaml:"propagate"`
-	Enabled   *bool `yaml:"enabled"`
-	Backfill  bool  `yaml:"backfill"`
+	Name          string `yaml:"name" help:"Tells apart policies between the same two tables"`
+	Source        string `yaml:"source" schema:"required" help:"The table on whose new rows it runs"`
+	Query         JQ     `yaml:"query" schema:"required" help:"jq; each output becomes a row"`
+	Transactional bool   `yaml:"transactional" help:"If it fails, the record lands in no table at all"`
+	Propagate     bool   `yaml:"propagate" help:"Pass an ingest's tags and creation time on"`
+	Enabled       *bool  `yaml:"enabled" help:"false pauses the policy (true)"`
+	Backfill      bool   `yaml:"backfill" help:"Also apply it to the stored rows that it has not seen"`
 }
 
 // Heap is the part of Memory that the program may allocate: the rest is its own pages, and slack for the collector.
@@ -140,6 +139,14 @@ func (c *Config) Source(name string) *Source {
 	return nil
 }
 
+// SourceNames lists the sources in the order of the file.
+func (c *Config) SourceNames() (names []string) {
+	for _, s := range c.Sources {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
 // TableNames lists the tables in the order of the file.
 func (c *Config) TableNames() (names []string) {
 	for _, t := range c.Tables {
@@ -153,6 +160,22 @@ func (t *Table) Stored() bool { return t.Store == nil || *t.Store }
 
 // Raw reports whether the table holds whole records.
 func (t *Table) Raw() bool { return len(t.Columns) == 0 }
+
+// ColumnNames lists the columns in stored order.
+func (t *Table) ColumnNames() (names []string) {
+	for _, c := range t.Columns {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// Rest returns the column that keeps the keys that no other took, or nil.
+func (t *Table) Rest() *Column {
+	if i := slices.IndexFunc(t.Columns, func(c *Column) bool { return c.Rest }); i >= 0 {
+		return t.Columns[i]
+	}
+	return nil
+}
 
 // Runs reports whether the policy is enabled.
 func (p *Policy) Runs() bool { return p.Enabled == nil || *p.Enabled }

@@ -18,10 +18,12 @@ import (
 //
 // Tags: `yaml:"key"`; ",named" reads a mapping into a slice, each key into a Name
 // field; ",short" lets a lone scalar stand for this key; `oneof:"a b"` lists the valid texts.
+// A short list of Literals is never spelled out. `help` and `schema` are for JSONSchema.
 type decoder struct {
-	file  string
-	errs  []error
-	nodes int
+	file      string
+	variables map[string]string
+	errs      []error
+	nodes     int
 }
 
 // maxNodes stops aliases that expand without end.
@@ -52,8 +54,12 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!
 // decode reads n into v. key names it in messages.
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	n = d.follow(n)
-	if q, ok := v.Addr().Interface().(*JQ); ok {
-		d.jq(n, q, key)
+	switch into := v.Addr().Interface().(type) {
+	case *JQ:
+		d.jq(n, into, key)
+		return
+	case *Literal:
+		*into = Literal{Pos: d.pos(n), Value: d.literal(n, 0), Given: true}
 		return
 	}
 	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
@@ -68,7 +74,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 			items = []*yaml.Node{n}
 		}
 		for _, item := range items {
-			if !isNull(item) {
+			if !isNull(item) || v.Type().Elem() == reflect.TypeFor[Literal]() {
 				v.Set(reflect.Append(v, reflect.Zero(v.Type().Elem())))
 				d.decode(item, v.Index(v.Len()-1), key)
 			}
@@ -88,7 +94,10 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, key string) {
 	errorsBefore := len(d.errs)
 	text := variable.ReplaceAllStringFunc(n.Value, func(reference string) string {
 		m := variable.FindStringSubmatch(reference)
-		expanded, set := os.LookupEnv(m[1])
+		expanded, set := d.variables[m[1]]
+		if !set {
+			expanded, set = os.LookupEnv(m[1])
+		}
 		if expanded == "" && m[2] != "" {
 			return strings.TrimPrefix(m[2], ":-")
 		}
@@ -173,15 +182,28 @@ func (d *decoder) pairs(n *yaml.Node, depth int) []pair {
 // splitDecimal matches the second half of decimal(12,2), which YAML takes for a key inside {...}.
 var splitDecimal = regexp.MustCompile(`^\d+\s*\)$`)
 
+// setting is a field that a key of a mapping fills.
+type setting struct {
+	reflect.StructField
+	key, option string
+}
+
+func settingsOf(t reflect.Type) (settings []setting) {
+	for _, field := range reflect.VisibleFields(t) {
+		if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" {
+			settings = append(settings, setting{field, key, option})
+		}
+	}
+	return settings
+}
+
 func (d *decoder) mapping(n *yaml.Node, v reflect.Value, name string) {
 	var keys []string
 	fields := map[string]reflect.StructField{}
-	for _, field := range reflect.VisibleFields(v.Type()) {
-		if key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" {
-			keys, fields[key] = append(keys, key), field
-			if option == "short" && n.Kind == yaml.ScalarNode {
-				n = &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Content: []*yaml.Node{{Value: key, Line: n.Line}, n}}
-			}
+	for _, s := range settingsOf(v.Type()) {
+		keys, fields[s.key] = append(keys, s.key), s.StructField
+		if s.option == "short" && (n.Kind == yaml.ScalarNode || s.Type.Kind() == reflect.Slice && s.Type.Elem() == reflect.TypeFor[Literal]()) {
+			n = &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Content: []*yaml.Node{{Value: s.key, Line: n.Line}, n}}
 		}
 	}
 	if n.Kind != yaml.MappingNode {

@@ -15,15 +15,15 @@ import (
 // Kafka says which topics to read, and how to reach them.
 type Kafka struct {
 	Place
-	Brokers        []string `yaml:"brokers"`
-	Topics         []string `yaml:"topics"`
-	TopicPattern   string   `yaml:"topic_pattern"`
-	Group          string   `yaml:"group"`
-	Start          Start    `yaml:"start"`
-	TLS            TLS      `yaml:"tls"`
-	SASL           SASL     `yaml:"sasl"`
-	SessionTimeout Duration `yaml:"session_timeout"`
-	Balancer       string   `yaml:"balancer" oneof:"cooperative-sticky sticky range roundrobin"`
+	Brokers        []string `yaml:"brokers" schema:"required" help:"HOST:PORT of each"`
+	Topics         []string `yaml:"topics" help:"The topics to read"`
+	TopicPattern   string   `yaml:"topic_pattern" help:"Instead of topics, a regular expression that whole names must match"`
+	Group          string   `yaml:"group" help:"The consumer group (streamer-LAKE_ID-SOURCE)"`
+	Start          Start    `yaml:"start" help:"Where a topic is first read from: earliest, latest or a time (earliest)"`
+	TLS            TLS      `yaml:"tls" help:"true, or how to encrypt"`
+	SASL           SASL     `yaml:"sasl" help:"How to authenticate"`
+	SessionTimeout Duration `yaml:"session_timeout" help:"How long the group waits for a silent instance (6s)"`
+	Balancer       string   `yaml:"balancer" oneof:"cooperative-sticky sticky range roundrobin" help:"How the group shares partitions (cooperative-sticky)"`
 }
 
 // The SASL mechanisms.
@@ -38,31 +38,31 @@ const (
 // SASL configures authentication.
 type SASL struct {
 	Place
-	Mechanism string `yaml:"mechanism,short" oneof:"plain scram-sha-256 scram-sha-512 oauthbearer aws-msk-iam"`
-	Username  string `yaml:"username"`
-	Password  string `yaml:"password"`
+	Mechanism string `yaml:"mechanism,short" oneof:"plain scram-sha-256 scram-sha-512 oauthbearer aws-msk-iam" help:"The SASL mechanism"`
+	Username  string `yaml:"username" help:"For plain and scram"`
+	Password  string `yaml:"password" help:"For plain and scram. Give it as ${NAME}"`
 
 	// A bearer token comes from one of Token, TokenFile, TokenURL and EntraScope.
-	Token        string   `yaml:"token"`
-	TokenFile    string   `yaml:"token_file"`
-	TokenURL     string   `yaml:"token_url"`
-	ClientID     string   `yaml:"client_id"`
-	ClientSecret string   `yaml:"client_secret"`
-	Scopes       []string `yaml:"scopes"`
+	Token        string   `yaml:"token" help:"For oauthbearer. Give it as ${NAME}"`
+	TokenFile    string   `yaml:"token_file" help:"A file with the token, read for each connection"`
+	TokenURL     string   `yaml:"token_url" help:"Where to get a token with client_id and client_secret"`
+	ClientID     string   `yaml:"client_id" help:"For token_url"`
+	ClientSecret string   `yaml:"client_secret" help:"For token_url. Give it as ${NAME}"`
+	Scopes       []string `yaml:"scopes" help:"For token_url"`
 	EntraScope   string
 }
 
 // EventHubs says which hub to read. Without a connection string it uses the machine's Entra identity.
 type EventHubs struct {
 	Place
-	ConnectionString string `yaml:"connection_string"`
-	Namespace        string `yaml:"namespace"`
-	Hub              string `yaml:"hub"`
-	Group            string `yaml:"group"`
-	Start            Start  `yaml:"start"`
-	TLS              TLS    `yaml:"tls"`
-	Balancer         string `yaml:"balancer" oneof:"cooperative-sticky sticky range roundrobin"`
-	Headers          string `yaml:"headers"  oneof:"auto amqp text"`
+	ConnectionString string `yaml:"connection_string" help:"One with a key. Give it as ${NAME}"`
+	Namespace        string `yaml:"namespace" help:"Instead of a connection string: a name or host, reached with the machine's Entra identity"`
+	Hub              string `yaml:"hub" help:"The hub (the connection string's EntityPath)"`
+	Group            string `yaml:"group" help:"The consumer group (streamer-LAKE_ID-SOURCE)"`
+	Start            Start  `yaml:"start" help:"Where the hub is first read from: earliest, latest or a time (earliest)"`
+	TLS              TLS    `yaml:"tls" help:"How to encrypt"`
+	Balancer         string `yaml:"balancer" oneof:"cooperative-sticky sticky range roundrobin" help:"How the group shares partitions (range)"`
+	Headers          string `yaml:"headers"  oneof:"auto amqp text" help:"Whether headers are AMQP-encoded (auto)"`
 }
 
 // Pattern returns the regular expression that whole topic names must match, or "".

@@ -18,8 +18,17 @@ import (
 
 // Load reads and validates the config at path. Its errors are of type *Error, possibly joined.
 func Load(path string) (*Config, error) {
+	text, err := read(path, "name your config with -c FILE, or get one from `streamer init` or `streamer demo`")
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text, nil)
+}
+
+// Parse is Load for text that need not be at path yet. Variables overrule the environment's.
+func Parse(path string, text []byte, variables map[string]string) (*Config, error) {
 	c := &Config{path: path}
-	if err := c.merge(path); err != nil {
+	if err := (&decoder{file: path, variables: variables}).documents(text, c, "the config"); err != nil {
 		return nil, err
 	}
 	dir := filepath.Dir(path)
@@ -34,7 +43,7 @@ func Load(path string) (*Config, error) {
 				continue
 			}
 			seen[file] = true
-			if err := c.merge(file); err != nil {
+			if err := decodeFile(file, c, "the config"); err != nil {
 				return nil, err
 			}
 		}
@@ -114,27 +123,39 @@ func resolve(dir, path string) string {
 // maxFileSize is far above any config, and stops a data file given by mistake.
 const maxFileSize = 16 * mebibyte
 
-func (c *Config) merge(path string) error {
+func read(path, ifMissing string) ([]byte, error) {
 	file := Pos{File: path}
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return file.Errorf("no such file; name your config with -c FILE, or run `streamer demo` to get one")
+		return nil, file.Errorf("no such file; %s", ifMissing)
 	} else if err == nil && info.Size() > maxFileSize {
-		return file.Errorf("larger than %s, so it is not a config", Size(maxFileSize))
+		return nil, file.Errorf("larger than %s, so it is not a config or a file of tests", Size(maxFileSize))
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return file.Errorf("%v", errors.Unwrap(err))
+		return nil, file.Errorf("%v", errors.Unwrap(err))
 	}
-	d := decoder{file: path}
+	return text, nil
+}
+
+// decodeFile adds a file's content to what into points at. name is what messages call that.
+func decodeFile(path string, into any, name string) error {
+	text, err := read(path, "check the name")
+	if err != nil {
+		return err
+	}
+	return (&decoder{file: path}).documents(text, into, name)
+}
+
+func (d *decoder) documents(text []byte, into any, name string) error {
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return errors.Join(d.errs...)
 		} else if err != nil {
-			return syntaxError(file, text, err)
+			return syntaxError(Pos{File: d.file}, text, err)
 		}
-		d.decode(document.Content[0], reflect.ValueOf(c).Elem(), "the config")
+		d.decode(document.Content[0], reflect.ValueOf(into).Elem(), name)
 	}
 }
 

@@ -33,20 +33,24 @@ const (
 // Separators has the separator of each format that is a kind of CSV.
 var Separators = map[Format]byte{CSV: ',', TSV: '\t', TSVE: '\t', PSV: '|', SCSV: ';', SOHSV: 1, W3C: ' '}
 
+var formats = []Format{JSON, Text, Raw, CSV, TSV, TSVE, PSV, SCSV, SOHSV, W3C, Avro, Protobuf, Parquet}
+
 var formatAliases = map[string]Format{"jsonl": JSON, "ndjson": JSON, "multijson": JSON, "txt": Text, "log": Text, "pb": Protobuf}
 
 // ParseFormat reads a format's name or alias, in any case.
 func ParseFormat(name string) (Format, error) {
-	formats := []Format{JSON, Text, Raw, CSV, TSV, TSVE, PSV, SCSV, SOHSV, W3C, Avro, Protobuf, Parquet}
 	format := cmp.Or(formatAliases[strings.ToLower(name)], Format(strings.ToLower(name)))
 	if slices.Contains(formats, format) {
 		return format, nil
 	}
-	var names []string
+	return "", Errorf("unknown format %q; %s", name, Suggest(name, formatNames()))
+}
+
+func formatNames() (names []string) {
 	for _, f := range formats {
 		names = append(names, string(f))
 	}
-	return "", Errorf("unknown format %q; %s", name, Suggest(name, names))
+	return names
 }
 
 // FormatOf returns the format that a file's name suggests, passing over that of its compression; else "".
@@ -62,9 +66,9 @@ func FormatOf(name string) Format {
 // Choice is a fixed name, or jq over $meta that picks one of Allow for each message.
 type Choice struct {
 	Place
-	Name  string   `yaml:"name,short"`
-	From  JQ       `yaml:"from"`
-	Allow []string `yaml:"allow"`
+	Name  string   `yaml:"name,short" help:"The fixed choice"`
+	From  JQ       `yaml:"from" help:"jq over $meta that chooses for each message"`
+	Allow []string `yaml:"allow" help:"What from may choose"`
 }
 
 // Names lists what can be chosen.
@@ -77,14 +81,12 @@ func (c *Choice) Names() []string {
 
 // Reading is how bytes become records, beside their format.
 type Reading struct {
-	// Header is whether CSV starts with one. Unset, files do and messages do not.
-	Header    *bool     `yaml:"header"`
-	Separator Separator `yaml:"separator"`
-	Encoding  Encoding  `yaml:"encoding"`
-	// Schema is an .avsc or .proto file, and Message a type in the latter.
-	Schema   string    `yaml:"schema"`
-	Message  string    `yaml:"message"`
-	Registry *Registry `yaml:"registry"`
+	Header    *bool     `yaml:"header" help:"Whether CSV starts with a header (files do, messages do not)"`
+	Separator Separator `yaml:"separator" help:"CSV's separator: one ASCII character, or tab"`
+	Encoding  Encoding  `yaml:"encoding" help:"The text's character set, such as windows-1252 (UTF-8)"`
+	Schema    string    `yaml:"schema" help:"An .avsc or .proto file"`
+	Message   string    `yaml:"message" help:"The type in the .proto file"`
+	Registry  *Registry `yaml:"registry" help:"A Confluent schema registry"`
 }
 
 // Separator is CSV's separator; zero leaves it to the format or the file.
@@ -119,38 +121,37 @@ func (e *Encoding) UnmarshalText(text []byte) error {
 // Registry is a Confluent schema registry. A bare address stands for {url: ADDRESS}.
 type Registry struct {
 	Place
-	URL      string `yaml:"url,short"`
-	Username string `yaml:"username"`
-	Password string `yaml:"password"`
-	Token    string `yaml:"token"`
-	TLS      TLS    `yaml:"tls"`
+	URL      string `yaml:"url,short" schema:"required" help:"Its address"`
+	Username string `yaml:"username" help:"For basic authentication"`
+	Password string `yaml:"password" help:"For basic authentication. Give it as ${NAME}"`
+	Token    string `yaml:"token" help:"A bearer token. Give it as ${NAME}"`
+	TLS      TLS    `yaml:"tls" help:"How to encrypt"`
 }
 
 // Key is how a message's key is decoded. It shares its source's registry.
 type Key struct {
 	Place
-	Format  string `yaml:"format,short" oneof:"text raw json avro protobuf"`
-	Schema  string `yaml:"schema"`
-	Message string `yaml:"message"`
+	Format  string `yaml:"format,short" oneof:"text raw json avro protobuf" help:"How keys are written (text)"`
+	Schema  string `yaml:"schema" help:"An .avsc or .proto file for keys"`
+	Message string `yaml:"message" help:"The type in the .proto file"`
 }
 
 // Files is a folder or bucket prefix to watch.
 type Files struct {
 	Place
-	URL    string `yaml:"url,short"`
-	Prefix string `yaml:"prefix"`
-	Suffix string `yaml:"suffix"`
-	// Settle is how long a file must be unchanged, and Every how often to look.
-	Settle Duration `yaml:"settle"`
-	Every  Duration `yaml:"every"`
+	URL    string   `yaml:"url,short" schema:"required" help:"A folder, or a bucket and prefix"`
+	Prefix string   `yaml:"prefix" help:"Only files whose path starts so"`
+	Suffix string   `yaml:"suffix" help:"Only files whose name ends so"`
+	Settle Duration `yaml:"settle" help:"How long a file must be unchanged (5s)"`
+	Every  Duration `yaml:"every" help:"How often to look (5s)"`
 }
 
 // Token lets its bearer use the HTTP API.
 type Token struct {
 	Place
 	Name  string
-	Token string `yaml:"token,short"`
-	Role  string `yaml:"role" oneof:"ingestor"`
+	Token string `yaml:"token,short" help:"At least 16 characters. Give it as ${NAME}"`
+	Role  string `yaml:"role" oneof:"ingestor" help:"What the bearer may do"`
 }
 
 func (v *validator) choice(c *Choice, key string) {

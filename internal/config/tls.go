@@ -10,12 +10,12 @@ import (
 // TLS configures encryption. `tls: true` stands for {enabled: true}, and any other key implies it.
 type TLS struct {
 	Place
-	Enabled            *bool  `yaml:"enabled,short"`
-	CA                 string `yaml:"ca"`
-	Cert               string `yaml:"cert"`
-	Key                string `yaml:"key"`
-	ServerName         string `yaml:"server_name"`
-	InsecureSkipVerify bool   `yaml:"insecure_skip_verify"`
+	Enabled            *bool  `yaml:"enabled,short" help:"false turns it off"`
+	CA                 string `yaml:"ca" help:"A PEM file of the authorities to trust"`
+	Cert               string `yaml:"cert" help:"The client's certificate, a PEM file"`
+	Key                string `yaml:"key" help:"The client's key, a PEM file"`
+	ServerName         string `yaml:"server_name" help:"The name to expect in the server's certificate"`
+	InsecureSkipVerify bool   `yaml:"insecure_skip_verify" help:"Accept any certificate"`
 }
 
 // On reports whether connections use TLS.

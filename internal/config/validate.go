@@ -83,11 +83,16 @@ func (v *validator) tableExists(name string, pos Pos) {
 	}
 }
 
+// IsColumnName reports whether Delta readers take a name.
+func IsColumnName(name string) bool {
+	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune(",;{}()=", r) })
+}
+
 func (v *validator) columns(t *Table) {
 	taken, rests := map[string]Pos{}, 0
 	for _, c := range t.Columns {
 		v.unique("column", c.Name, c.Pos, taken)
-		v.require(c.Name != "" && !strings.ContainsFunc(c.Name, func(r rune) bool { return r <= ' ' || strings.ContainsRune(",;{}()=", r) }), c.Pos,
+		v.require(IsColumnName(c.Name), c.Pos,
 			"column %q: Delta readers refuse spaces and ,;{}()= in a name; rename it and take the key with from: '.[%q]'", c.Name, c.Name)
 		v.require(!strings.EqualFold(c.Name, table.IngestedAt) && !strings.EqualFold(c.Name, table.Batch), c.Pos,
 			"every table already has the column %s; choose another name", c.Name)
@@ -130,10 +135,7 @@ func (v *validator) partitions(t *Table) {
 	if len(t.PartitionBy) > 0 && !v.require(!t.Raw(), pos, "partition_by needs columns; give table %s some, such as day: {type: date, from: $meta.timestamp}", t.Name) {
 		return
 	}
-	var names []string
-	for _, c := range t.Columns {
-		names = append(names, c.Name)
-	}
+	names := t.ColumnNames()
 	for i, name := range t.PartitionBy {
 		at := slices.Index(names, name)
 		if v.require(at >= 0, pos, "partition_by: table %s has no column %q; %s", t.Name, name, Suggest(name, names)) {
