@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/zap"
 
 	"streamer/internal/config"
 	"streamer/internal/format"
@@ -111,9 +112,13 @@ func (k *Kafka) readBetween(ctx context.Context, starts, ends offsets, to Receiv
 		wait, cancel := context.WithTimeout(ctx, sampleSilence)
 		fetches := client.PollFetches(wait)
 		cancel()
-		if err := fetches.Err(); ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
+		switch err := fetches.Err(); {
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		} else if err != nil {
+		case errors.Is(err, context.DeadlineExceeded):
+			k.Log.Warn("the sample ends early, since some partitions gave no more; they are compacted, or their broker is slow", zap.Int("partitions", len(ends)))
+			return nil
+		case err != nil:
 			return k.explain(err)
 		}
 		fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {

@@ -202,7 +202,7 @@ func (in *initiation) report(profile *authoring.Profile) {
 	}
 	in.printLeftOut(profile)
 	if profile.Records == 0 {
-		fmt.Fprintf(in.stderr, "Wrote %s. The sample held no records, so table %s keeps every key in rest; `%s infer` proposes columns once there are some.\n", in.configPath, s.Name, command)
+		fmt.Fprintf(in.stderr, "Wrote %s. The sample held no records, so table %s has one column that keeps everything; `%s infer` proposes columns once there are some.\n", in.configPath, s.Name, command)
 	} else {
 		fmt.Fprintf(in.stderr, "Wrote %s: table %s has %s, from %s.\n", in.configPath, s.Name, plural(int64(len(s.Columns)), "column"), plural(profile.Records, "record"))
 	}

@@ -64,18 +64,26 @@ func (s *sampling) input(settings *config.Config) (*config.Source, error) {
 		return nil, config.Errorf("give a FILE to read (- is standard input), or a --source to sample; %s", config.Suggest("", settings.SourceNames()))
 	}
 	if len(s.Files) > 0 && source.Kafka != nil {
+		if source.Table.Name == "" {
+			return nil, config.Errorf("source %s chooses a table by what only messages have; give --table with one of %s", source.Name, strings.Join(source.Table.Allow, ", "))
+		}
 		readAsFile(source, s.Files[0])
 	}
 	return s.overrule(source), nil
 }
 
-// readAsFile lets a file stand in for a topic: its name says its format, if it says more than that it is text.
+// readAsFile lets a file stand in for a topic. Its name says its format; if that says no
+// more than that it is text, it is in the source's format, or in JSON where that is binary.
 func readAsFile(source *config.Source, name string) {
-	if named := config.FormatOf(name); named != "" && named != config.Text && named != config.Protobuf {
+	named := config.FormatOf(name)
+	own, _ := config.ParseFormat(source.Format.Name)
+	switch {
+	case named == config.Protobuf:
+		source.Format = config.Choice{Name: string(named)}
+	case named != "" && named != config.Text:
 		source.Format, source.Schema, source.Registry = config.Choice{}, "", nil
-		source.Key = config.Key{}
-	} else if source.Format.Name == "" && source.Format.From.Text == "" && source.Schema == "" {
-		source.Format.Name = string(config.JSON)
+	case own == "" || own == config.Avro || own == config.Protobuf:
+		source.Format = config.Choice{Name: string(config.JSON)}
 	}
 }
 
@@ -85,7 +93,7 @@ func (s *sampling) overrule(source *config.Source) *config.Source {
 		source.Format = given.Format
 	}
 	if given.Schema != "" {
-		source.Schema, source.Registry = given.Schema, nil
+		source.Format, source.Schema, source.Registry = given.Format, given.Schema, nil
 	}
 	source.Header, source.Separator = cmp.Or(given.Header, source.Header), cmp.Or(given.Separator, source.Separator)
 	source.Encoding, source.Message = cmp.Or(given.Encoding, source.Encoding), cmp.Or(given.Message, source.Message)

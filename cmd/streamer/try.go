@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -113,17 +114,31 @@ func (d *dryRun) report(tables []string, trial *authoring.Trial) error {
 			heading += fmt.Sprint(", the first ", len(rows))
 		}
 		fmt.Fprintln(d.stdout, heading)
-		err := d.print(func(p output.Printer) error {
+		if name == table.Failures { // whose reasons a table would cut
 			for _, row := range rows {
-				if name == table.Failures { // whose reasons a table would cut
-					fmt.Fprintln(d.stdout, output.Printable(authoring.DescribeFailure(row)))
-				} else if err := p.Print(row); err != nil {
-					return err
-				}
+				fmt.Fprintln(d.stdout, output.Printable(authoring.DescribeFailure(row)))
 			}
-			return nil
+		} else if err := d.printInBands(rows); err != nil {
+			return err
+		}
+		fmt.Fprintln(d.stdout)
+	}
+	return nil
+}
+
+// printInBands puts the columns that do not fit the terminal below the others, so that none is left out.
+func (d *dryRun) printInBands(rows []value.Value) error {
+	for i, band := range authoring.Bands(rows, terminalWidth(d.stdout)) {
+		if i > 0 {
+			fmt.Fprintln(d.stdout, "…")
+		}
+		err := d.print(func(p output.Printer) (err error) {
+			for _, row := range band {
+				err = cmp.Or(err, p.Print(row))
+			}
+			return err
 		})
-		if fmt.Fprintln(d.stdout); err != nil {
+		if err != nil {
 			return err
 		}
 	}

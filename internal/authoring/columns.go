@@ -96,7 +96,7 @@ var plainInYAML = regexp.MustCompile(`^[\pL_./][\pL\pN_./-]*$`)
 func scalar(text string) string {
 	if spelled, _ := yaml.Marshal(text); string(spelled) == text+"\n" && plainInYAML.MatchString(text) {
 		return text
-	} else if isPrintable(text) && !strings.Contains(text, "${") || strings.Contains(text, `"`) && isPrintable(text) {
+	} else if isPrintable(text) {
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
 	}
 	return strconv.Quote(text)

@@ -20,34 +20,39 @@ type result struct {
 func (r *result) diff(heading string, want []config.Literal) []string {
 	lines, shown, got := []string{heading + ":"}, r.shownColumns(want), r.rows
 	var missing []value.Value
-	differs := false
-	flush := func(extra []value.Value) {
-		for i := range max(len(missing), len(extra)) {
-			if differs = true; i < len(missing) {
-				lines = append(lines, "- "+missing[i].String())
-			}
-			if i < len(extra) {
-				lines = append(lines, "+ "+project(extra[i], shown).String())
-			}
-			if i < min(len(missing), len(extra)) {
-				for _, m := range r.mismatches(missing[i], extra[i]) {
-					lines = append(lines, fmt.Sprintf("    %s: expected %s, got %s", m.Key, m.Value.Preview(), extra[i].Get(m.Key).Preview()))
-				}
-			}
-		}
-		missing = nil
-	}
+	matched := 0
 	for _, row := range want {
 		at := slices.IndexFunc(got, func(candidate value.Value) bool { return len(r.mismatches(row.Value, candidate)) == 0 })
-		if at < 0 {
+		switch {
+		case at != 0 && len(want) == len(r.rows): // most likely the row is there, and wrong
+			lines, got = append(lines, r.changes([]value.Value{row.Value}, got[:1], shown)...), got[1:]
+		case at < 0:
 			missing = append(missing, row.Value)
-			continue
+		default:
+			lines = append(append(lines, r.changes(missing, got[:at], shown)...), "  "+row.Value.String())
+			missing, got, matched = nil, got[at+1:], matched+1
 		}
-		flush(got[:at])
-		lines, got = append(lines, "  "+row.Value.String()), got[at+1:]
 	}
-	if flush(got); !differs {
+	if matched == len(want) && matched == len(r.rows) {
 		return nil
+	}
+	return append(lines, r.changes(missing, got, shown)...)
+}
+
+// changes sets missing rows against those that came in their place.
+func (r *result) changes(missing, extra []value.Value, shown []string) (lines []string) {
+	for i := range max(len(missing), len(extra)) {
+		if i < len(missing) {
+			lines = append(lines, "- "+missing[i].String())
+		}
+		if i < len(extra) {
+			lines = append(lines, "+ "+project(extra[i], shown).String())
+		}
+		if i < min(len(missing), len(extra)) {
+			for _, m := range r.mismatches(missing[i], extra[i]) {
+				lines = append(lines, fmt.Sprintf("    %s: expected %s, got %s", m.Key, m.Value.Preview(), extra[i].Get(m.Key).Preview()))
+			}
+		}
 	}
 	return lines
 }

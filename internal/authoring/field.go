@@ -2,6 +2,7 @@ package authoring
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,8 +14,8 @@ import (
 
 // field is what has been seen of one key's values. Blank text, which typed columns read as null, is counted apart.
 type field struct {
-	key                                  string
-	blanks, bools, numbers, texts, nests int
+	key                                            string
+	blanks, bools, numbers, texts, arrays, objects int
 	// numerals covers the numbers, and the texts that are written as JSON writes one.
 	numerals                 numerals
 	boolTexts, commaNumerals int
@@ -31,8 +32,10 @@ func (f *field) add(v value.Value) {
 		f.numerals.add(v.String())
 	case value.KindString:
 		f.addText(strings.TrimSpace(v.Str()))
-	default:
-		f.nests++
+	case value.KindArray:
+		f.arrays++
+	case value.KindObject:
+		f.objects++
 	}
 }
 
@@ -77,13 +80,21 @@ func snakeCase(key string) string {
 
 // propose returns a column, without its name, that holds every value seen. allText says that the format has no other kind of value.
 func (f *field) propose(allText bool) Column {
+	column := f.choose(allText)
+	if f.blanks > 0 && !allText && column.Type != "string" {
+		column.Note = strings.TrimPrefix(column.Note+"; empty text is stored as null", "; ")
+	}
+	return column
+}
+
+func (f *field) choose(allText bool) Column {
 	name := snakeCase(f.key)
-	switch values := f.bools + f.numbers + f.texts + f.nests; {
+	switch values := f.bools + f.numbers + f.texts + f.arrays + f.objects; {
 	case values == 0 && f.blanks > 0:
 		return Column{Type: "string", Note: "always blank in the sample"}
 	case values == 0:
 		return Column{Type: "dynamic", Note: "always null in the sample"}
-	case values == f.nests:
+	case values == f.arrays+f.objects:
 		return Column{Type: "dynamic"}
 	case values == f.bools, allText && values == f.boolTexts:
 		return Column{Type: "bool"}
@@ -94,7 +105,7 @@ func (f *field) propose(allText bool) Column {
 	case values == f.times.count:
 		return f.times.propose()
 	case values == f.numerals.count && !namesLabel.MatchString(name):
-		return Column{Type: "string", Note: "numbers written as text; unless they are ids, " + f.numerals.propose("", true).Type + " takes them too"}
+		return Column{Type: "string", Note: "numbers written as text; unless they are ids, " + f.numerals.asNumber(false).Type + " takes them too"}
 	case f.commaNumerals > 0 && values == f.numerals.count+f.commaNumerals:
 		return Column{Type: "string", Note: `if these are numbers, write {type: real, decimal_mark: ","}, or "." if commas group digits`}
 	default:
@@ -108,11 +119,15 @@ type numerals struct {
 	// whole and scale are the most digits before and after the point.
 	whole, scale               int
 	fractional, wide, overReal bool
-	least, greatest            float64
+	// surePoint says that some number's point cannot be one that groups thousands.
+	surePoint       bool
+	least, greatest float64
 }
 
 func (n *numerals) add(text string) {
 	f, _ := strconv.ParseFloat(text, 64) // out of range, it differs from the text below
+	_, places, isShort := value.ShortNumber(text)
+	n.surePoint = n.surePoint || strings.Contains(text, ".") && (places != 3 || math.Abs(f) < 1 || math.Abs(f) >= 1000)
 	if n.count++; n.count == 1 {
 		n.least, n.greatest = f, f
 	}
@@ -129,7 +144,7 @@ func (n *numerals) add(text string) {
 		printed, printedPoint := significant(strconv.FormatFloat(f, 'e', precision, 64))
 		return printed == digits && printedPoint == point
 	}
-	n.overReal = n.overReal || !printsAs(-1) && (isInteger || !printsAs(16))
+	n.overReal = n.overReal || !isShort && !printsAs(-1) && (isInteger || !printsAs(16))
 }
 
 // significant returns a number's digits without the zeros around them, and how many places from their start its point is.
@@ -144,15 +159,21 @@ func significant(text string) (digits string, point int) {
 }
 
 func (n *numerals) propose(name string, fromText bool) Column {
-	const mostDigits, usualScale = 38, 18
 	if column, ok := n.asEpoch(); ok && namesTime.MatchString(name) {
 		return column
-	}
-	switch {
-	case !n.fractional && !n.wide && n.whole < 10 && namesQuantity.MatchString(name):
+	} else if !n.fractional && n.whole < 10 && namesQuantity.MatchString(name) {
 		return Column{Type: "real", Note: "whole in the sample, but its name suggests fractions"}
+	}
+	return n.asNumber(fromText)
+}
+
+func (n *numerals) asNumber(fromText bool) Column {
+	const mostDigits, usualScale = 38, 18
+	switch {
 	case !n.fractional && !n.wide:
 		return Column{Type: "long"}
+	case n.fractional && !n.overReal && fromText && !n.surePoint && n.whole <= 3 && n.scale <= 3:
+		return Column{Type: "real", Note: `if 1.234 means a thousand and more here, add decimal_mark: ","`}
 	case n.fractional && !n.overReal:
 		return Column{Type: "real"}
 	case n.whole+n.scale > mostDigits, fromText && !n.fractional:
@@ -175,7 +196,7 @@ func (n *numerals) asEpoch() (Column, bool) {
 	}
 	column := Column{Type: "datetime", Format: units[i]}
 	if placesBelowUnit := 6 - 3*i; n.scale > placesBelowUnit {
-		column.exactAs = n.propose("", false).Type
+		column.exactAs = n.asNumber(false).Type
 	}
 	return column, true
 }
@@ -201,8 +222,8 @@ func (t *times) add(text string) {
 	if t.count++; len(text) == len("2006-01-02") {
 		return
 	}
-	t.hasClock, t.overMicro = true, t.overMicro || belowMicro.MatchString(text)
-	if !endsInUTC.MatchString(text) {
+	t.hasClock, t.overMicro = true, t.overMicro || len(text) > len("2006-01-02T15:04:05.000Z") && belowMicro.MatchString(text)
+	if !strings.HasSuffix(text, "Z") && !endsInUTC.MatchString(text) {
 		hasOffset := endsInOffset.MatchString(text)
 		t.hasOffset, t.lacksZone = t.hasOffset || hasOffset, t.lacksZone || !hasOffset
 	}

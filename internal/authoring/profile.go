@@ -32,6 +32,7 @@ type Profile struct {
 	Records, Failures int64
 	FirstFailure      string
 
+	// format is empty where jq made the records.
 	format  config.Format
 	objects int64
 	fields  []*field
@@ -59,11 +60,17 @@ func (in Inference) Run(ctx context.Context) (*Profile, error) {
 		return nil, config.Errorf("no enabled policy leads from %s to %s; name the source or table that feeds it", strings.Join(source.Table.Names(), ", "), name)
 	}
 	p := &Profile{byKey: map[string]*field{}, derived: !slices.Contains(source.Table.Names(), name)}
+	asRead := !p.derived && source.Records.Text == ""
+	if asRead {
+		p.format, _ = config.ParseFormat(source.Format.Name)
+	}
 	var trial *Trial
-	fixed, _ := config.ParseFormat(source.Format.Name)
 	trial = NewTrial(plan, source, func(schema *table.Schema, row value.Value) error {
 		if schema.Name == name {
-			p.add(row.Get(table.RecordColumn), cmp.Or(trial.Format, fixed), source.Records.Text != "")
+			if asRead {
+				p.format = cmp.Or(trial.Format, p.format)
+			}
+			p.add(row.Get(table.RecordColumn))
 		} else if schema.Name == table.Failures && p.FirstFailure == "" {
 			p.FirstFailure = DescribeFailure(row)
 		}
@@ -93,11 +100,8 @@ func (in Inference) standIn() (_ *config.Config, _ *config.Source, name string) 
 	return &c, &source, in.For
 }
 
-func (p *Profile) add(record value.Value, format config.Format, unwrapped bool) {
-	if p.Records++; !p.derived && !unwrapped {
-		p.format = format
-	}
-	switch {
+func (p *Profile) add(record value.Value) {
+	switch p.Records++; {
 	case record.Kind() == value.KindObject:
 		p.objects++
 		for _, member := range record.Members() {
@@ -132,12 +136,15 @@ func (p *Profile) field(key string) *field {
 
 // IsEnvelope reports whether the records look like Azure's {"records": [...]}.
 func (p *Profile) IsEnvelope() bool {
-	return len(p.fields) == 1 && p.fields[0].key == "records" && int64(p.fields[0].nests) == p.Records
+	return len(p.fields) == 1 && p.fields[0].key == "records" && int64(p.fields[0].arrays) == p.Records
 }
 
 // Columns proposes columns that take every record of the sample, and lose nothing of it.
 func (p *Profile) Columns() (columns []Column) {
 	names := newNames(p.fields)
+	if p.objects == 0 && len(p.positions) == 0 && (p.Records > 0 || p.isCSV() || p.format == config.Text || p.format == config.Raw) {
+		return p.wholeColumns(names)
+	}
 	for i, f := range p.positions {
 		name := "column_" + strconv.Itoa(i)
 		columns = names.append(columns, name, f.propose(true), "."+name)
@@ -149,10 +156,7 @@ func (p *Profile) Columns() (columns []Column) {
 		}
 		columns = names.append(columns, name, column, path)
 	}
-	if others := p.Records - p.objects; others > 0 && len(p.positions) == 0 {
-		if p.objects == 0 {
-			return p.wholeColumns(names)
-		}
+	if p.Records > p.objects && len(p.positions) == 0 {
 		for i := range columns {
 			if columns[i].From != "" {
 				columns[i].From += "?" // a key of anything but an object is an error

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
-	"slices"
 	"text/template"
 	"unicode/utf8"
 
 	"streamer/consumer"
 	"streamer/internal/config"
-	"streamer/internal/format"
 	"streamer/policies"
 )
 
@@ -59,16 +57,15 @@ func (s *Starter) YAML() ([]byte, error) {
 
 // Held is a consumer.Receiver that keeps a sample, to read it in several ways. It belongs to one goroutine.
 type Held struct {
-	Messages []format.Message
-	chunks   []consumer.Chunk
-	size     int
+	chunks []consumer.Chunk
+	size   int
 }
 
 // Add implements consumer.Receiver. It passes over what would make the sample large.
 func (h *Held) Add(chunk consumer.Chunk) error {
 	const mostBytes = 64 << 20
 	if h.size < mostBytes {
-		h.chunks, h.Messages = append(h.chunks, chunk), append(h.Messages, chunk.Messages...)
+		h.chunks = append(h.chunks, chunk)
 		for i := range chunk.Messages {
 			h.size += chunk.Messages[i].Size()
 		}
@@ -89,11 +86,19 @@ func (h *Held) Replay(_ *policies.Plan, _ *config.Source, to consumer.Receiver) 
 	return nil
 }
 
-func (h *Held) most(are func([]byte) bool) bool {
-	values := slices.DeleteFunc(slices.Clone(h.Messages), func(m format.Message) bool { return len(m.Value) == 0 })
-	count := len(values)
-	return 2*len(slices.DeleteFunc(values, func(m format.Message) bool { return !are(m.Value) })) > count
+// count passes over tombstones and empty messages.
+func (h *Held) count(which func([]byte) bool) (count int64) {
+	for _, chunk := range h.chunks {
+		for i := range chunk.Messages {
+			if data := chunk.Messages[i].Value; len(data) > 0 && which(data) {
+				count++
+			}
+		}
+	}
+	return count
 }
+
+func (h *Held) isMost(count int64) bool { return 2*count > h.count(func([]byte) bool { return true }) }
 
 // Fit sets the columns from a sample of the source of c, which is the Starter's config so far. Where
 // nothing says how to read the messages, it also finds their format and opens Azure's envelope.
@@ -104,12 +109,11 @@ func (s *Starter) Fit(ctx context.Context, c *config.Config, compile Compiler, s
 	if err != nil {
 		return nil, err
 	}
-	mostFail := func(p *Profile) bool { return 2*p.Failures > int64(len(sample.Messages)) }
 	switch {
 	case source.Records.Text != "":
 	case profile.IsEnvelope():
 		source.Records.Text = ".records[]"
-	case mostFail(profile) && source.Format.Name == "" && source.Schema == "" && source.Registry == nil:
+	case sample.isMost(profile.Failures) && source.Format.Name == "" && source.Schema == "" && source.Registry == nil:
 		if source.Format.Name, err = sample.otherFormat(); err != nil {
 			return nil, err
 		}
@@ -120,7 +124,7 @@ func (s *Starter) Fit(ctx context.Context, c *config.Config, compile Compiler, s
 			return nil, err
 		}
 	}
-	if mostFail(profile) {
+	if sample.isMost(profile.Failures) {
 		return nil, config.Errorf("most of the messages cannot be read; check --format and what goes with it. The first is %s", profile.FirstFailure)
 	}
 	s.Columns = profile.Columns()
@@ -133,11 +137,11 @@ func (h *Held) otherFormat() (string, error) {
 		return func(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 	}
 	switch {
-	case h.most(startsWith("Obj\x01")):
+	case h.isMost(h.count(startsWith("Obj\x01"))):
 		return string(config.Avro), nil
-	case h.most(startsWith("\x00")):
+	case h.isMost(h.count(startsWith("\x00"))):
 		return "", config.Errorf("the messages start as those of a schema registry do; give --registry URL, or --format raw to keep their bytes")
-	case h.most(utf8.Valid):
+	case h.isMost(h.count(utf8.Valid)):
 		return string(config.Text), nil
 	default:
 		return "", config.Errorf("the messages are neither JSON nor UTF-8 text; give --schema FILE, --registry URL or --encoding SET, or --format raw to keep their bytes")

@@ -87,12 +87,11 @@ func (t *tracer) query(q *gojq.Query, in shape, s *scope) shape {
 
 func (t *tracer) update(q *gojq.Query, in shape, s *scope) shape {
 	path, isLiteral := literalPath(q.Left)
-	if q.Op != gojq.OpModify {
-		t.each(in, s, q.Right)
-	} else if t.each(anything, s, q.Right); mentioned(q.Right)["empty/0"] { // which deletes the key
-		return anything
+	if q.Op == gojq.OpModify { // which deletes the key if it gives nothing
+		t.each(anything, s, q.Right)
+		return without(in, q.Left).or(anything)
 	}
-	if !isLiteral {
+	if t.each(in, s, q.Right); !isLiteral {
 		return anything
 	}
 	return in.or(shape{keys: path[:1]})
