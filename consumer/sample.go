@@ -165,11 +165,12 @@ func SampleFiles(ctx context.Context, files []File, reading Reading, count int64
 		}
 		err = (&feed{to: limited, origin: format.Origin{File: file.Name}}).read(ctx, reading, content)
 		_ = content.Close() // it was only read
-		if errors.Is(err, errSampled) {
+		switch {
+		case errors.Is(err, errSampled):
 			return nil
-		} else if errors.As(err, new(damageError)) {
+		case errors.As(err, new(damageError)):
 			return fmt.Errorf("%s: %w", file.Name, err)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}

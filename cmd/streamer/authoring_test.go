@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -84,6 +86,24 @@ func TestInitFindsTheFormat(t *testing.T) {
 	}
 }
 
+func TestInitWithARegistry(t *testing.T) {
+	t.Parallel()
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/schemas/types" {
+			fmt.Fprint(w, `["AVRO"]`)
+		} else {
+			fmt.Fprintf(w, `{"schema":%q}`, `{"type":"record","name":"r","fields":[{"name":"id","type":"long"},{"name":"day","type":{"type":"int","logicalType":"date"}}]}`)
+		}
+	}))
+	defer registry.Close()
+	p := newTopic(t, startFake(t).ListenAddrs()[0], 1)
+	p.produceText("\x00\x00\x00\x00\x07\x0a\x02")
+	p.wantContains(p.initialize("--registry", registry.URL), "id: long", "day: date")
+	p.want(`{"id":5,"day":"1970-01-02","rest":null}`, "try", "--only", "events")
+	p.want(`{"id":6,"day":null,"rest":null}`, "try", "--only", "events", "--inline", `{"id":6}`)
+	p.fails(exitDone, "ok    registry of events", "check", "--connect")
+}
+
 func TestInitRefusals(t *testing.T) {
 	t.Parallel()
 	p := newTopic(t, startFake(t).ListenAddrs()[0], 1)
@@ -129,7 +149,7 @@ func TestTrySamplesWithoutATrace(t *testing.T) {
 	for _, key := range []kmsg.Key{kmsg.JoinGroup, kmsg.ConsumerGroupHeartbeat, kmsg.OffsetCommit} {
 		cluster.ControlKey(int16(key), func(kmsg.Request) (kmsg.Response, error, bool) {
 			t.Errorf("the sample sent %s", key.Name())
-			return nil, nil, false
+			return nil, nil, false //nolint:nilnil // kfake then answers itself
 		})
 	}
 	p.fails(exitDone, "no messages", "try")
@@ -168,7 +188,7 @@ func TestTryEndsWhenABrokerGivesNothing(t *testing.T) {
 	p.send(1)
 	cluster.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
-		return nil, nil, true
+		return nil, nil, true //nolint:nilnil // kfake then gives no answer
 	})
 	p.fails(exitDone, "the sample ends early", "try")
 }
@@ -262,7 +282,8 @@ func TestRootConfigPassesItsTests(t *testing.T) {
 
 func TestCasesFailWithADiff(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, orderTables)
+	tables, _, _ := strings.Cut(orderTables, "  lines")
+	s := newSite(t, "%s", tables)
 	s.fails(exitUsage, "there is no *.test.yaml", "test")
 	for body, want := range map[string]string{
 		"expect: {errors: [{id: 1}, {id: 3}]}": "table errors:\n        {\"id\":1}\n      - {\"id\":3}\n      + {\"id\":2}\n          id: expected 3, got 2\n",
@@ -273,7 +294,6 @@ func TestCasesFailWithADiff(t *testing.T) {
 		"failures: [{stage: decode}]":          `- {"stage":"decode"}`,
 	} {
 		s.write("tests/a.test.yaml", "- name: n\n  records: [{id: 1, status: 500, items: [1, 2]}, {id: 2, status: 500}]\n  "+body)
-		s.configure("%s", orderTables[:strings.Index(orderTables, "  lines")])
 		s.fails(exitFailed, want, "test")
 	}
 	for body, want := range map[string]string{

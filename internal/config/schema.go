@@ -121,7 +121,7 @@ func describeScalar(t reflect.Type) *schema {
 	case *table.Type:
 		names := slices.DeleteFunc(table.TypeNames(), func(name string) bool { return name == "decimal" })
 		types := oneOf(names, anyCase("decimal")+` *\( *[0-9]+ *(, *[0-9]+ *)?\)`)
-		types.AnyOf[0].Enum = append(names, "decimal(18,2)")
+		types.AnyOf[0].Enum = append(types.AnyOf[0].Enum, "decimal(18,2)")
 		return types
 	case *JQ, encoding.TextUnmarshaler:
 	default:
