@@ -99,8 +99,8 @@ func TestInitWithARegistry(t *testing.T) {
 	p := newTopic(t, startFake(t).ListenAddrs()[0], 1)
 	p.produceText("\x00\x00\x00\x00\x07\x0a\x02")
 	p.wantContains(p.initialize("--registry", registry.URL), "id: long", "day: date")
-	p.want(`{"id":5,"day":"1970-01-02","rest":null}`, "try", "--only", "events")
-	p.want(`{"id":6,"day":null,"rest":null}`, "try", "--only", "events", "--inline", `{"id":6}`)
+	p.want(`{"day":"1970-01-02","id":5,"rest":null}`, "try", "--only", "events")
+	p.want(`{"day":null,"id":6,"rest":null}`, "try", "--only", "events", "--inline", `{"id":6}`)
 	p.fails(exitDone, "ok    registry of events", "check", "--connect")
 }
 
