@@ -2,4 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func (c *cli) outwardCommands() []*cobra.Command { return nil }
+func (c *cli) outwardCommands() []*cobra.Command {
+	return []*cobra.Command{c.sqlCommand(), c.exportCommand(), c.statusCommand()}
+}

@@ -3,7 +3,6 @@ package output
 
 import (
 	"bufio"
-	"encoding/csv"
 	"fmt"
 	"io"
 	"slices"
@@ -12,7 +11,7 @@ import (
 	"streamer/internal/value"
 )
 
-// Printer prints results one by one. Close prints what is held back.
+// Printer prints results one by one. Close prints what is held back; more results may follow it.
 type Printer interface {
 	Print(value.Value) error
 	Close() error
@@ -27,7 +26,7 @@ func New(format string, to io.Writer, width int) Printer {
 	case "table":
 		return &tablePrinter{out: bufio.NewWriter(to), width: width}
 	case "csv":
-		return &csvPrinter{out: csv.NewWriter(to)}
+		return NewCSV(to)
 	default:
 		return &jsonPrinter{out: bufio.NewWriterSize(to, 64<<10)}
 	}
@@ -76,8 +75,8 @@ func (p *jsonPrinter) Print(v value.Value) (err error) {
 
 func (p *jsonPrinter) Close() error { return p.out.Flush() }
 
-// cells returns an object's members, or any other value as the one cell of a row.
-func cells(v value.Value) []value.Member {
+// Cells returns an object's members, or any other value as the one cell of a row.
+func Cells(v value.Value) []value.Member {
 	if v.Kind() == value.KindObject {
 		return v.Members()
 	}
@@ -94,52 +93,4 @@ func cellText(v value.Value) (string, error) {
 		return strings.Trim(string(text), `"`), err // NaN
 	}
 	return string(text), err
-}
-
-type csvPrinter struct {
-	out     *csv.Writer
-	columns []string
-	record  []string
-}
-
-// asText keeps a spreadsheet from running text as a formula.
-func asText(text string) string {
-	if text != "" && strings.IndexByte("=+-@\t\r", text[0]) >= 0 {
-		return "'" + text
-	}
-	return text
-}
-
-func (p *csvPrinter) Print(v value.Value) error {
-	row := cells(v)
-	if p.record == nil {
-		p.record = []string{}
-		for _, cell := range row {
-			p.columns, p.record = append(p.columns, strings.Clone(cell.Key)), append(p.record, asText(cell.Key))
-		}
-		if err := p.out.Write(p.record); err != nil {
-			return err
-		}
-	}
-	clear(p.record)
-	for i, cell := range row {
-		if i >= len(p.columns) || p.columns[i] != cell.Key {
-			if i = slices.Index(p.columns, cell.Key); i < 0 {
-				return fmt.Errorf("a result has the key %q, which the first had not; CSV needs the same keys in all, so build them with {...} or use -o json", cell.Key)
-			}
-		}
-		text, err := cellText(cell.Value)
-		if err != nil {
-			return err
-		}
-		if p.record[i] = text; cell.Value.Kind() == value.KindString {
-			p.record[i] = asText(text)
-		}
-	}
-	return p.out.Write(p.record)
-}
-
-func (p *csvPrinter) Close() error {
-	p.out.Flush()
-	return p.out.Error()
 }

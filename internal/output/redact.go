@@ -36,7 +36,7 @@ func (r *Redactor) Hide(secrets ...string) {
 	slices.SortFunc(r.secrets, func(a, b string) int { return len(b) - len(a) })
 }
 
-var credentials = regexp.MustCompile(`(?i)((?:\bsig|signature|security-token|AccountKey|SharedAccessKey)=)[^&;\s"\\]+|(://[^/@\s:]*:)[^@\s]+(@)`)
+var credentials = regexp.MustCompile(`(?i)((?:\bsig|signature|security-token|AccountKey|SharedAccessKey|password|\bpwd)=)[^&;\s"\\]+|(://[^/@\s:]*:)[^@\s]+(@)`)
 
 const hidden = "[hidden]"
 

@@ -59,7 +59,7 @@ func (c *tableColumn) set(row int, text string) {
 
 func (p *tablePrinter) Print(v value.Value) error {
 	p.rows++
-	for _, cell := range cells(v) {
+	for _, cell := range Cells(v) {
 		i := slices.IndexFunc(p.columns, func(c *tableColumn) bool { return c.key == cell.Key })
 		if i < 0 {
 			i, p.columns = len(p.columns), append(p.columns, &tableColumn{key: strings.Clone(cell.Key)})

@@ -105,3 +105,22 @@ func asBucketURL(u *url.URL) (*url.URL, error) {
 	}
 	return &url.URL{Scheme: "azblob", Host: name, Path: "/" + prefix, RawQuery: url.Values{"storage_account": {account}, "domain": {domain}}.Encode()}, nil
 }
+
+// ReadersURL spells a store's address as DuckDB and other readers take it, without options or secrets.
+func ReadersURL(address string) (string, error) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return "", errAddress
+	}
+	if u, err = asBucketURL(u); err != nil {
+		return "", err
+	}
+	scheme, host, path := u.Scheme, u.Host, strings.TrimRight(u.Path, "/")
+	switch options := u.Query(); {
+	case scheme == "azblob" && options.Has("storage_account") && strings.HasPrefix(options.Get("domain"), "blob."):
+		scheme, host, path = "az", options.Get("storage_account")+"."+options.Get("domain"), "/"+host+path
+	case scheme == "azblob", scheme == "https":
+		scheme = "az"
+	}
+	return scheme + "://" + host + path, nil
+}

@@ -1,0 +1,92 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"streamer/consumer"
+	"streamer/internal/config"
+	"streamer/internal/journal"
+	"streamer/policies"
+	"streamer/sink"
+)
+
+// SourceStatus is how far a source has got, and what became of its records.
+type SourceStatus struct {
+	Name string
+	// Kind is kafka, event_hubs or files. It is empty for what the config lacks, such as ingest.
+	Kind   string
+	Lags   []consumer.Lag
+	Counts journal.Counts
+	// Fault is why the lag is not known.
+	Fault error
+}
+
+// Behind is the sum of the lags, or consumer.Unknown.
+func (s SourceStatus) Behind() (total int64) {
+	if s.Fault != nil || s.Kind == "" {
+		return consumer.Unknown
+	}
+	for _, lag := range s.Lags {
+		total += lag.Behind
+	}
+	return total
+}
+
+// Status describes the config's sources, then the others that the lake has counts of. It writes nothing.
+func (a *App) Status(ctx context.Context, lake *sink.Lake) ([]SourceStatus, error) {
+	const patience = 10 * time.Second
+	plan, err := a.Compile(ctx, a.Config)
+	if err != nil {
+		return nil, err
+	}
+	state, statuses := lake.Journal.State(), make([]SourceStatus, len(a.Config.Sources))
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var asking sync.WaitGroup
+	for i, source := range a.Config.Sources {
+		asking.Go(func() {
+			s := &statuses[i]
+			s.Name, s.Kind, s.Counts = source.Name, kindOf(source), state.Counts[source.Name]
+			if s.Lags, s.Fault = a.lags(limited, lake, plan, source, state); s.Fault != nil && limited.Err() != nil {
+				s.Fault = fmt.Errorf("no answer in %s: %w", patience, s.Fault)
+			}
+		})
+	}
+	asking.Wait()
+	for _, name := range slices.Sorted(maps.Keys(state.Counts)) {
+		if a.Config.Source(name) == nil {
+			statuses = append(statuses, SourceStatus{Name: name, Lags: consumer.Positions(state, name), Counts: state.Counts[name]})
+		}
+	}
+	return statuses, context.Cause(ctx)
+}
+
+func kindOf(source *config.Source) string {
+	switch {
+	case source.EventHubs != nil:
+		return "event_hubs"
+	case source.Kafka != nil:
+		return "kafka"
+	default:
+		return "files"
+	}
+}
+
+func (a *App) lags(ctx context.Context, lake *sink.Lake, plan *policies.Plan, source *config.Source, state *journal.State) ([]consumer.Lag, error) {
+	if source.Kafka == nil {
+		watcher, err := a.watcher(ctx, source, plan)
+		lags, listErr := cmp.Or(watcher, &consumer.Watcher{Source: source}).Lags(ctx, state)
+		return lags, cmp.Or(err, listErr)
+	}
+	kafka, err := a.kafka(source, lake)
+	if err != nil {
+		return consumer.Positions(state, source.Name), err
+	}
+	return kafka.Lags(ctx, state)
+}
