@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"streamer/internal/journal"
 )
 
@@ -65,7 +67,9 @@ func (o offsets) orUnknown(p partition) int64 {
 func (k *Kafka) Lags(ctx context.Context, state *journal.State) ([]Lag, error) {
 	at := positions(state, k.Source.Name)
 	lags := lagsOf(at, nil)
-	err := k.withSurvey(ctx, func(s *survey) error {
+	// Someone is waiting, so brokers that refuse are not tried for long.
+	impatient := &Kafka{Source: k.Source, Connection: append(slices.Clip(k.Connection), kgo.RequestRetries(2))}
+	err := impatient.withSurvey(ctx, func(s *survey) error {
 		start, err := s.resolve(ctx, k.Source.Kafka.Start)
 		if err != nil {
 			return k.explain(err)

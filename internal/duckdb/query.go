@@ -2,6 +2,7 @@ package duckdb
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"streamer/internal/config"
@@ -42,19 +44,26 @@ func Query(ctx context.Context, lake *sink.Lake, root, query string, emit func(v
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	var script strings.Builder
+	var script bytes.Buffer
 	if err := WriteViews(ctx, &script, lake, root); err != nil {
 		return err
 	}
 	fmt.Fprintf(&script, settings, literal(filepath.Join(scratch, "spill")))
+	views := filepath.Join(scratch, "views.sql")
+	if err := os.WriteFile(views, script.Bytes(), 0o600); err != nil {
+		return err
+	}
+	return run(ctx, program, views, query, emit)
+}
 
+func run(ctx context.Context, program, views, query string, emit func(value.Value) error) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	// The query is an argument, since in a script a line of it could be taken for one of the program's own commands.
-	command := exec.CommandContext(running, program, "-batch", "-bail", "-init", os.DevNull, "-c", ".read /dev/stdin", "-c",
+	command := exec.CommandContext(running, program, "-batch", "-bail", "-no-init", "-c", ".read "+strconv.Quote(views), "-c",
 		"COPY (SELECT streamer_cell(COLUMNS(*)) AS '\\0' FROM (FROM (\n"+strings.TrimRight(query, "; \t\r\n")+"\n))) TO '/dev/stdout' (FORMAT json)")
 	var complaints strings.Builder
-	command.Stdin, command.Stderr = strings.NewReader(script.String()), &complaints
+	command.Stderr = &complaints
 	rows, err := command.StdoutPipe()
 	if err != nil {
 		return err

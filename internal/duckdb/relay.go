@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -23,8 +25,7 @@ func Relay(ctx context.Context, s store.Store) (root string, stop func(), err er
 	}
 	secret := "/" + rand.Text()
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A partition's folder has escapes in its very name, so the path is taken as it was sent.
-		key, isOurs := strings.CutPrefix(r.RequestURI, secret+"/")
+		key, isOurs := strings.CutPrefix(unescapeBeyondASCII(r.RequestURI), secret+"/")
 		if !isOurs || !strings.HasSuffix(key, ".parquet") || !fs.ValidPath(key) {
 			http.NotFound(w, r)
 			return
@@ -43,6 +44,16 @@ func Relay(ctx context.Context, s store.Store) (root string, stop func(), err er
 	})}
 	go func() { _ = server.Serve(listener) }() // it ends with stop
 	return "http://" + listener.Addr().String() + secret, func() { _ = server.Close() }, nil
+}
+
+var escapeBeyondASCII = regexp.MustCompile(`%[89a-fA-F][0-9a-fA-F]`)
+
+// unescapeBeyondASCII undoes what a client adds. The other escapes are in the very name of a partition's folder.
+func unescapeBeyondASCII(path string) string {
+	return escapeBeyondASCII.ReplaceAllStringFunc(path, func(escape string) string {
+		text, _ := url.PathUnescape(escape)
+		return text
+	})
 }
 
 // largeReads copies a range in large parts, because each read is a request to the bucket.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/table"
 	"streamer/sink"
@@ -29,6 +30,11 @@ func WriteViews(ctx context.Context, to io.Writer, lake *sink.Lake, root string)
 	}
 	out := bufio.NewWriter(to)
 	fmt.Fprintf(out, "-- The lake's tables at cursor %d.\n", state.Cursor)
+	if strings.HasPrefix(root, "az://") { // conda-forge's build loads no extension by itself
+		fmt.Fprintln(out, "LOAD azure;")
+	} else if config.IsURL(root) {
+		fmt.Fprintln(out, "LOAD httpfs;")
+	}
 	for _, name := range slices.Sorted(maps.Keys(state.Tables)) {
 		if err := writeView(ctx, out, lake, state.Tables[name], root); err != nil {
 			return err
@@ -37,9 +43,6 @@ func WriteViews(ctx context.Context, to io.Writer, lake *sink.Lake, root string)
 	return out.Flush()
 }
 
-// pathColumn has a space, which no table's column has.
-const pathColumn = "extent path"
-
 // DuckDB takes each path for a pattern.
 var globEscaper = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]")
 
@@ -47,13 +50,15 @@ var globEscaper = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]")
 func writeView(ctx context.Context, out io.Writer, lake *sink.Lake, t journal.Table, root string) error {
 	var selected, stored []string
 	for _, f := range slices.Concat(t.Schema.OwnFields(), table.BatchFields) {
-		source := identifier(f.Name)
+		// The space keeps it apart from DuckDB's own columns, such as filename.
+		inner := "stored " + f.Name
+		source := identifier(inner)
 		if i := slices.Index(t.Schema.PartitionBy, f.Name); t.Extents == 0 {
 			source = "NULL"
 		} else if i >= 0 {
 			source = partitionText(len(t.Schema.PartitionBy) - i)
 		} else {
-			stored = append(stored, fmt.Sprintf("%s: {name: %[1]s, type: '%s', default_value: NULL}", literal(f.Name), storedType(f.Type)))
+			stored = append(stored, fmt.Sprintf("%s: {name: %s, type: '%s', default_value: NULL}", literal(f.Name), literal(inner), storedType(f.Type)))
 		}
 		shown := storedType(f.Type)
 		if f.Type.Kind == table.Dynamic {
@@ -74,14 +79,14 @@ func writeView(ctx context.Context, out io.Writer, lake *sink.Lake, t journal.Ta
 		fmt.Fprintf(out, "%s\n  %s", separator, literal(globEscaper.Replace(root+"/"+sink.PublishedKey(t.Schema, e))))
 		separator = ","
 	}
-	fmt.Fprintf(out, "\n], hive_partitioning = false, filename = '%s', schema = MAP {\n  %s\n});\n", pathColumn, strings.Join(stored, ",\n  "))
+	fmt.Fprintf(out, "\n], hive_partitioning = false, filename = true, schema = MAP {\n  %s\n});\n", strings.Join(stored, ",\n  "))
 	return nil
 }
 
 // partitionText reads a value from the folder some levels above a file. DuckDB's own way
 // would also take a folder above the lake for a partition, if its name has an =.
 func partitionText(levels int) string {
-	return fmt.Sprintf(`url_decode(nullif(regexp_extract(%s, '=([^/]*)(/[^/]*){%d}$', 1), '__HIVE_DEFAULT_PARTITION__'))`, identifier(pathColumn), levels)
+	return fmt.Sprintf(`url_decode(nullif(regexp_extract(filename, '=([^/]*)(/[^/]*){%d}$', 1), '__HIVE_DEFAULT_PARTITION__'))`, levels)
 }
 
 var storedTypes = map[table.Kind]string{

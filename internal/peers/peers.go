@@ -2,6 +2,7 @@
 package peers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,9 +43,12 @@ type Server struct {
 
 	args, env []string
 	log       string
-	ready     func(context.Context) error
-	process   *exec.Cmd
-	exited    chan struct{}
+	// attributes, if set, says who runs it, and stop is the signal for Kill if SIGKILL would leave children behind.
+	attributes *syscall.SysProcAttr
+	stop       syscall.Signal
+	ready      func(context.Context) error
+	process    *exec.Cmd
+	exited     chan struct{}
 }
 
 // Start returns once the server answers.
@@ -56,6 +60,7 @@ func (s *Server) Start() error {
 	defer log.Close()
 	process, exited := exec.Command(s.args[0], s.args[1:]...), make(chan struct{})
 	process.Env, process.Stdout, process.Stderr = append(os.Environ(), s.env...), log, log
+	process.SysProcAttr = s.attributes
 	if err := process.Start(); err != nil {
 		return fmt.Errorf("%w; run this through .ci/peers, which installs it", err)
 	}
@@ -81,9 +86,9 @@ func (s *Server) Start() error {
 	return fmt.Errorf("%s did not start: %w\n%s", s.args[0], err, text[max(len(text)-4000, 0):])
 }
 
-// Kill sends SIGKILL and waits.
+// Kill ends the server at once, and waits.
 func (s *Server) Kill() {
-	_ = s.process.Process.Kill()
+	_ = s.process.Process.Signal(cmp.Or(s.stop, syscall.SIGKILL))
 	<-s.exited
 }
 
