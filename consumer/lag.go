@@ -110,7 +110,7 @@ func (p *placement) usesStart(topic string) bool {
 	return knownIdentity(p.state, p.Source.Name, topic) == "" && (p.Source.Kafka.TopicPattern == "" || !HasStarted(p.state, p.Source.Name))
 }
 
-// Lags counts the files that a state has ingested, and those of the folder that it has not. With an error it still returns the first.
+// Lags counts the files that a state has ingested, and those of the folder that it has not. With an error, or no Store, it returns only the first.
 func (w *Watcher) Lags(ctx context.Context, state *journal.State) ([]Lag, error) {
 	ingested := map[string]string{}
 	for key, mark := range state.Marks {

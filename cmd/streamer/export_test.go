@@ -152,7 +152,7 @@ func TestExportedCSVIsTextAndNoFormula(t *testing.T) {
 func TestExportFindsTheTypesOfWhatJQMakes(t *testing.T) {
 	t.Parallel()
 	s := allTypesSite(t)
-	s.must("export", "all_types", `{small, long: (.long | tostring), n: .int, r: .real, exact: .medium, wide: .wide, at: .datetime, mixed: (.int // "none"), nothing: null, given: .small}`,
+	s.must("export", "all_types", `{small, long: (.long | tostring), n: .int, r: .real, exact: .medium, wide: .wide, at: .datetime, mixed: (.int // "none"), late: (if .bool then 9007199254740993 else 0.5 end), nothing: null, given: .small}`,
 		"--format", "parquet", "--to", s.path("out"), "--column", "given=decimal(9,3)")
 	text := s.exported("out")[0]
 	file, err := parquet.OpenFile(strings.NewReader(text), int64(len(text)))
@@ -161,7 +161,7 @@ func TestExportFindsTheTypesOfWhatJQMakes(t *testing.T) {
 	for _, f := range file.Schema().Fields() {
 		got[f.Name()] = f.Type().String()
 	}
-	const want = "map[at:TIMESTAMP(isAdjustedToUTC=true,unit=MICROS) exact:DECIMAL(38,18) given:DECIMAL(9,3) long:STRING mixed:STRING " +
+	const want = "map[at:TIMESTAMP(isAdjustedToUTC=true,unit=MICROS) exact:DECIMAL(38,18) given:DECIMAL(9,3) late:DECIMAL(38,18) long:STRING mixed:STRING " +
 		"n:INT64 nothing:STRING r:DOUBLE small:DECIMAL(6,2) wide:DECIMAL(38,10)]"
 	if fmt.Sprint(got) != want {
 		t.Errorf("got %v", got)

@@ -28,6 +28,7 @@ func TestSQLGivesEveryType(t *testing.T) {
 	s.want(`{"t":93784500000,"a":"1","total":9998.76}`, "sql", "select max(timespan) t, max(dynamic->>'a'->>0) a, sum(small) total from all_types;")
 	s.want(`{"n":"NaN","i":"-Infinity","d":-0.5000,"f":41.27,"s":"NaN","l":[1,null],"o":{"k":"\u0000"},"h":170141183460469231731687303715884105727,"s_1":"1"}`, "sql",
 		"select 'nan'::double n, '-inf'::double i, -0.5::decimal(4,4) d, 41.27::float f, 'NaN' s, [1, null] l, {k: chr(0)} o, 170141183460469231731687303715884105727 h, '1' s -- end")
+	s.want(`{"t":"infinity","d":"2027-01-01"}`, "sql", "select 'infinity'::timestamptz t, '2027-01-01T23:30:00Z'::timestamptz::date d")
 	s.want(`a,b,c '=1,,""`, "sql", "select '=1' a, null b, '' c", "-o", "csv")
 	s.want(`count_star()  x            3  \x1b`, "sql", "select count(*), chr(27) x from all_types", "-o", "table")
 	s.want("", "sql", "from all_types where false")

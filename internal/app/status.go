@@ -41,10 +41,8 @@ func (s SourceStatus) Behind() (total int64) {
 // Status describes the config's sources, then the others that the lake has counts of. It writes nothing.
 func (a *App) Status(ctx context.Context, lake *sink.Lake) ([]SourceStatus, error) {
 	const patience = 10 * time.Second
-	plan, err := a.Compile(ctx, a.Config)
-	if err != nil {
-		return nil, err
-	}
+	// Only folders need the plan, and a lookup that cannot be loaded should hide no position.
+	plan := sync.OnceValues(func() (*policies.Plan, error) { return a.Compile(ctx, a.Config) })
 	state, statuses := lake.Journal.State(), make([]SourceStatus, len(a.Config.Sources))
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -59,12 +57,13 @@ func (a *App) Status(ctx context.Context, lake *sink.Lake) ([]SourceStatus, erro
 		})
 	}
 	asking.Wait()
+	var others []SourceStatus
 	for _, name := range slices.Sorted(maps.Keys(state.Counts)) {
 		if a.Config.Source(name) == nil {
-			statuses = append(statuses, SourceStatus{Name: name, Lags: consumer.Positions(state, name), Counts: state.Counts[name]})
+			others = append(others, SourceStatus{Name: name, Lags: consumer.Positions(state, name), Counts: state.Counts[name]})
 		}
 	}
-	return statuses, context.Cause(ctx)
+	return slices.Concat(statuses, others), context.Cause(ctx)
 }
 
 func kindOf(source *config.Source) string {
@@ -78,9 +77,13 @@ func kindOf(source *config.Source) string {
 	}
 }
 
-func (a *App) lags(ctx context.Context, lake *sink.Lake, plan *policies.Plan, source *config.Source, state *journal.State) ([]consumer.Lag, error) {
+func (a *App) lags(ctx context.Context, lake *sink.Lake, plan func() (*policies.Plan, error), source *config.Source, state *journal.State) ([]consumer.Lag, error) {
 	if source.Kafka == nil {
-		watcher, err := a.watcher(ctx, source, plan)
+		var watcher *consumer.Watcher
+		compiled, err := plan()
+		if err == nil {
+			watcher, err = a.watcher(ctx, source, compiled)
+		}
 		lags, listErr := cmp.Or(watcher, &consumer.Watcher{Source: source}).Lags(ctx, state)
 		return lags, cmp.Or(err, listErr)
 	}

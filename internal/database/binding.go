@@ -37,8 +37,7 @@ func (db *DB) Bind(column Column, from table.Type) (*Binding, error) {
 	case c.kind == table.Binary && from.Kind != table.Binary:
 		return nil, config.Errorf("column %s is %s, and its values are %s; if they are base64, give --column %[1]s=binary", column.Name, column.Type, from)
 	}
-	cell := table.NewRows(&table.Schema{Fields: []table.Field{{Type: as}}})
-	return &Binding{Column: column, dialect: db.dialect, capacity: c, cell: cell, scanner: value.Scanner{Arena: new(value.Arena)}}, nil
+	return &Binding{Column: column, dialect: db.dialect, capacity: c, cell: table.NewCell(as), scanner: value.Scanner{Arena: new(value.Arena)}}, nil
 }
 
 // Parameter returns what to send for v. Its errors read as the end of a sentence whose subject is the value.

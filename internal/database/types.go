@@ -105,7 +105,7 @@ func affinity(declared string) capacity {
 		return capacity{kind: table.String}
 	case has("BLOB"), declared == "":
 		return capacity{kind: table.Dynamic, scale: microDigits}
-	case has("REAL"), has("FLOA"), has("DOUB"):
+	case has("REAL"), has("FLOA"), has("DOUB"): //nolint:misspell // as SQLite has it
 		return capacity{kind: table.Real}
 	default:
 		return capacity{kind: table.Dynamic, scale: microDigits, numeric: true}

@@ -27,7 +27,8 @@ SET temp_directory = %s;
 CREATE MACRO streamer_cell(v) AS CASE
   WHEN typeof(v) LIKE 'DECIMAL%%)' THEN regexp_replace(v::VARCHAR, '^(-?)\.', '\10.')
   WHEN typeof(v) IN ('FLOAT', 'DOUBLE') THEN replace(replace(replace(v::VARCHAR, '-nan', 'nan'), 'nan', 'NaN'), 'inf', 'Infinity')
-  WHEN typeof(v) = 'TIMESTAMP WITH TIME ZONE' THEN '"' || strftime(v::VARCHAR::TIMESTAMP, '%%Y-%%m-%%dT%%H:%%M:%%S.%%fZ') || '"'
+  WHEN typeof(v) = 'TIMESTAMP WITH TIME ZONE'
+    THEN '"' || coalesce(strftime(make_timestamp(epoch_us(TRY_CAST(v AS TIMESTAMPTZ))), '%%Y-%%m-%%dT%%H:%%M:%%S.%%fZ'), v::VARCHAR) || '"'
   WHEN typeof(v) = 'BLOB' THEN '"' || base64(v::VARCHAR::BLOB) || '"'
   ELSE to_json(v)::VARCHAR END;
 `

@@ -24,7 +24,7 @@ func WriteViews(ctx context.Context, to io.Writer, lake *sink.Lake, root string)
 	if err != nil {
 		return err
 	}
-	// An entry's files may still be in staging. This writes only if they are.
+	// An entry's files may still be in staging.
 	if err := lake.Publish(ctx, state); err != nil && !errors.Is(err, delta.ErrForeign) {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"streamer/internal/output"
@@ -21,35 +20,45 @@ var guesses = []table.Type{
 	{Kind: table.Datetime}, {Kind: table.String}, {Kind: table.Dynamic},
 }
 
-// guess narrows one key's type down.
+// guess is the best type that has kept one key's values.
 type guess struct {
 	name string
-	// left has an empty column for each type that has given back every value so far, the best first.
-	left []*table.Rows
-	// typed says that there has been a value, or that the table has such a column.
-	typed bool
+	// trial is an empty column of that type, and worse has the types to try next. The last is dynamic.
+	trial *table.Rows
+	worse []table.Type
+	// inTable says that the table has a column of this name, and seen that the key has had a value.
+	inTable, seen bool
 }
+
+func (g *guess) next() { g.trial, g.worse = table.NewCell(g.worse[0]), g.worse[1:] }
 
 type inference struct {
 	schema  *table.Schema
 	byName  map[string]*guess
 	inOrder []*guess
+	// changed says that a key got a type which its earlier values have not been tried in.
+	changed bool
 	fitting table.Fitting
 	scanner value.Scanner
 }
 
-// infer gives each key of the results the best type that keeps all its values.
+// infer gives each key of the results the best type that keeps all its values. It mostly reads them once.
 func (s *selection) infer(ctx context.Context) (fields []table.Field, _ error) {
-	in := &inference{schema: s.table.Schema, byName: map[string]*guess{}, scanner: value.Scanner{Arena: new(value.Arena)}}
-	err := s.each(ctx, in.add)
+	in := &inference{schema: s.table.Schema, byName: map[string]*guess{}, changed: true, scanner: value.Scanner{Arena: new(value.Arena)}}
+	for in.changed {
+		in.changed = false
+		if err := s.each(ctx, in.add); err != nil {
+			return nil, err
+		}
+	}
 	for _, g := range in.inOrder {
 		f := table.Field{Name: g.name, Type: table.Type{Kind: table.String}}
-		if g.typed {
-			f.Type = g.left[0].Columns[0].Type
+		if g.inTable || g.seen {
+			f.Type = g.trial.Columns[0].Type
 		}
 		fields = append(fields, f)
 	}
-	return fields, err
+	return fields, nil
 }
 
 func (in *inference) add(result value.Value) error {
@@ -64,39 +73,41 @@ func (in *inference) add(result value.Value) error {
 		} else if g == nil {
 			g = in.start(strings.Clone(cell.Key))
 		}
-		if !cell.Value.IsNull() {
-			g.typed = true
-			in.narrow(g, cell.Value)
+		if cell.Value.IsNull() {
+			continue
 		}
+		for !in.keeps(g.trial, cell.Value) {
+			g.next()
+			in.changed = in.changed || g.seen
+		}
+		g.seen = true
 	}
 	return nil
 }
 
 func (in *inference) start(name string) *guess {
-	g, types := &guess{name: name}, guesses
+	g := &guess{name: name, worse: guesses}
 	if i := in.schema.Index(name); i >= 0 {
-		g.typed, types = true, slices.Concat([]table.Type{in.schema.Fields[i].Type}, guesses)
-	}
-	for _, t := range types {
-		g.left = append(g.left, table.NewRows(&table.Schema{Fields: []table.Field{{Type: t}}}))
+		g.inTable, g.trial = true, table.NewCell(in.schema.Fields[i].Type)
+	} else {
+		g.next()
 	}
 	in.byName[name], in.inOrder = g, append(in.inOrder, g)
 	return g
 }
 
-func (in *inference) narrow(g *guess, v value.Value) {
-	g.left = slices.DeleteFunc(g.left, func(trial *table.Rows) bool {
-		c := &trial.Columns[0]
-		if c.Type.Kind == table.Dynamic { // the last resort; writing reports what even it cannot hold
-			return false
-		}
-		defer trial.Truncate(0)
-		if in.fitting.Append(c, v) != nil {
-			return true
-		}
-		in.scanner.Arena.Reset()
-		back, _ := c.Value(0, &in.scanner)
-		// A real that happens to be whole stays one, so that a later run does not find another type.
-		return back.Kind() != v.Kind() || back.Str() != v.Str() || c.Type.Kind == table.Long && v.Number().Class == value.ClassFloat
-	})
+// keeps reports whether a column would give v back.
+func (in *inference) keeps(trial *table.Rows, v value.Value) bool {
+	c := &trial.Columns[0]
+	if c.Type.Kind == table.Dynamic { // the last resort; writing reports what even it cannot hold
+		return true
+	}
+	defer trial.Truncate(0)
+	if in.fitting.Append(c, v) != nil {
+		return false
+	}
+	in.scanner.Arena.Reset()
+	back, _ := c.Value(0, &in.scanner)
+	// A real that happens to be whole stays one, so that a later run does not find another type.
+	return back.Kind() == v.Kind() && back.Str() == v.Str() && (c.Type.Kind != table.Long || v.Number().Class != value.ClassFloat)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -78,18 +79,29 @@ func (p *CSV) writeRecord() (err error) {
 func (p *CSV) appendCell(dst []byte, v value.Value) ([]byte, error) {
 	if v.IsNull() {
 		return dst, nil
-	} else if _, isInt := v.AsInt(); isInt {
+	} else if f, isFloat := v.AsFloat(); v.Kind() == value.KindNumber && (!isFloat || !math.IsNaN(f) && !math.IsInf(f, 0)) {
 		return encoder.Append(dst, v)
 	}
 	text, err := cellText(v)
 	if !p.Verbatim && v.Kind() == value.KindString && text != "" && strings.IndexByte("=+-@\t\r", text[0]) >= 0 {
 		text = "'" + text
 	}
-	// Every usual separator is quoted, since a spreadsheet may split on another than ours.
-	if text != "" && text != `\.` && text[0] != ' ' && !strings.ContainsAny(text, "\",;\t\r\n") {
+	if text != "" && text != `\.` && text[0] != ' ' && !hasSpecial(text) {
 		return append(dst, text...), err
 	}
 	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"'), err
+}
+
+// special has every usual separator, since a spreadsheet may split on another than ours.
+var special = [256]bool{'"': true, ',': true, ';': true, '\t': true, '\r': true, '\n': true}
+
+func hasSpecial(text string) bool {
+	for i := range len(text) {
+		if special[text[i]] {
+			return true
+		}
+	}
+	return false
 }
 
 // Close implements Printer.

@@ -41,3 +41,13 @@ func TestRedactor(t *testing.T) {
 		t.Errorf("got %s", &out)
 	}
 }
+
+func TestCloseFlushesAndCSVGoesOn(t *testing.T) {
+	var out strings.Builder
+	p := New("csv", &out, 0)
+	for i, want := range []string{"n,text\n0,\"\"\n", "n,text\n0,\"\"\n1,\"\"\n"} {
+		if err := errors.Join(p.Print(Row("n", int64(i), "text", "")), p.Close()); err != nil || out.String() != want {
+			t.Errorf("got %q, %v", &out, err)
+		}
+	}
+}

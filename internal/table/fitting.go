@@ -35,3 +35,6 @@ func (f *Fitting) Append(c *Column, v value.Value) error {
 	}
 	return nil
 }
+
+// NewCell returns one empty column, to try values in.
+func NewCell(t Type) *Rows { return NewRows(&Schema{Fields: []Field{{Type: t}}}) }
