@@ -63,36 +63,61 @@ linters:
           list-mode: lax
           deny: [{pkg: streamer/}]
           allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies]
+        internal-authoring:
+          files: ["**/internal/authoring/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: streamer/}]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/internal/output]
         sink:
           files: ["**/sink/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink]
         batcher:
           files: ["**/batcher/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink, streamer/batcher]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher]
         internal-query:
           files: ["**/internal/query/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink, streamer/batcher, streamer/internal/query]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query]
         internal-ops:
           files: ["**/internal/ops/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops]
+        internal-database:
+          files: ["**/internal/database/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: streamer/}]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database]
+        internal-export:
+          files: ["**/internal/export/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: streamer/}]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/output]
+        internal-duckdb:
+          files: ["**/internal/duckdb/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: streamer/}]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb]
+        internal-jobs:
+          files: ["**/internal/jobs/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: streamer/}]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs]
         internal-server:
           files: ["**/internal/server/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/server]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/server]
         internal-app:
           files: ["**/internal/app/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/server, streamer/internal/app]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/server, streamer/internal/app]
   exclusions:
     rules:
       - {path: _test\.go, linters: [forcetypeassert, unparam]}

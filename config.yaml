@@ -1,5 +1,5 @@
 # A shop's events become four tables. `streamer demo` runs this file on an embedded broker;
-# `streamer run` runs it on your own. Check an edit with `streamer check`.
+# `streamer run` runs it on your own. Check an edit with `streamer check`; a running streamer takes it when you save.
 
 lake: ./lake
 

@@ -131,7 +131,7 @@ func (p *placement) placeAll(ctx context.Context, gained map[string]map[int32]kg
 			if err := p.refuseSecondReader(topic); err != nil {
 				return err
 			}
-			if known == "" && (kafka.TopicPattern == "" || !HasStarted(p.state, p.Source.Name)) {
+			if p.usesStart(topic) {
 				usesStart[topic] = true
 			}
 		} else if replaced[topic] = differ(known, p.identities[topic]); replaced[topic] {

@@ -22,7 +22,7 @@ func (p *Plan) Slow(name string) []string {
 
 // SlowInSource is Slow for the jq of one of the config's sources.
 func (p *Plan) SlowInSource(source *config.Source) []string {
-	in := p.inputs[source]
+	in := p.inputs[source.Name]
 	return p.slow(in.records, in.table, in.format)
 }
 

@@ -118,7 +118,7 @@ func (s *shapes) build(members []value.Member) *shape {
 		if built.untaken = append(built.untaken, int32(i)); !use.read {
 			built.unread = append(built.unread, int32(i))
 		}
-		if s.table.Evolve && !use.read && config.IsColumnName(use.key) && !s.table.hasColumn(use.key) {
+		if s.table.Evolve && !use.read && config.SuitsColumn(use.key) && !s.table.hasColumn(use.key) {
 			built.evolving = append(built.evolving, int32(i))
 		}
 	}

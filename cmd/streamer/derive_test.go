@@ -60,6 +60,7 @@ func TestBackfillSeesEachRowOnce(t *testing.T) {
 	s.fails(exitUsage, "no enabled policy", "backfill", "copy")
 	s.must("compact", "events") // one extent, of which the policy has seen the middle
 	s.configure(chain, "", "long", "{id}", "")
+	s.says("Policy events -> copy has not seen the rows of events at cursors 1-2 5;", "status")
 	s.want(`{"table":"copy","rows":20} {"table":"leaf","rows":20}`, "backfill", "copy")
 	s.want("", "backfill", "copy")
 	s.wantEachOnce("copy", 30)

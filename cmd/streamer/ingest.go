@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -157,19 +155,5 @@ func (c *cli) printIngested(name string, result app.Ingested) error {
 	} else if result.Messages == 0 {
 		fmt.Fprintln(c.stderr, "The input holds no records.")
 	}
-	c.printUnknownKeys(result.UnknownKeys)
-	names := slices.Sorted(maps.Keys(result.Rows))
-	rank := map[string]int{name: -1, table.Failures: 1}
-	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })
-	err := c.print(func(p output.Printer) (err error) {
-		for _, t := range names {
-			err = errors.Join(err, p.Print(output.Row("table", t, "rows", result.Rows[t])))
-		}
-		return err
-	})
-	if result.Failures > 0 {
-		return errors.Join(err, fmt.Errorf("%s in _failures, and the rest is committed; the first is %s\nSee them all with `streamer failures --after %d`",
-			english.Plural(int(result.Failures), "row is", "rows are"), result.FirstFailure, result.After))
-	}
-	return err
+	return c.printTally(name, result.Tally, result.FirstFailure, result.After)
 }

@@ -131,6 +131,7 @@ func (m *model) compare() {
 func TestALakeAgreesWithAModel(t *testing.T) {
 	t.Parallel()
 	m := &model{site: newSite(t, ""), random: rand.New(rand.NewPCG(*modelSeed, 0)), cursor: "0", events: map[int]bool{}, copied: map[int]bool{}, unseen: map[int]bool{}}
+	m.env = []string{"PEER_DELTA_ONLY=1"} // replaced files stay in the folder
 	m.configure()
 	m.ingest()
 	steps := 60

@@ -78,9 +78,7 @@ func (c *cli) printRows(first string, o *operation) error {
 }
 
 func (c *cli) printTally(first string, tally app.Tally, firstFailure string, after int64) error {
-	for _, t := range slices.Sorted(maps.Keys(tally.UnknownKeys)) {
-		fmt.Fprintf(c.stderr, "No column of %s took these keys: %s\n", t, output.Printable(strings.Join(slices.Sorted(maps.Keys(tally.UnknownKeys[t])), ", ")))
-	}
+	c.printUnknownKeys(tally.UnknownKeys)
 	names := slices.Sorted(maps.Keys(tally.Rows))
 	rank := map[string]int{first: -1, table.Failures: 1}
 	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })

@@ -42,6 +42,18 @@ func (s *site) wantOutside(lake, table string, want []string, filter ...string) 
 	}
 }
 
+func init() {
+	checkOutside = func(s *site, table string) {
+		s.Helper()
+		want := s.canonical(strings.Fields(s.must("query", table, "del(._ingested_at, ._batch)")))
+		for reader, got := range s.outsideRows(s.path("lake"), table) {
+			if got = s.canonical(got); !slices.Equal(got, want) {
+				s.Fatalf("%s read %s of table %s, and query %s", reader, got, table, want)
+			}
+		}
+	}
+}
+
 func TestOutsideReadersReadEveryType(t *testing.T) {
 	s := newSite(t, "%s", testdata(t, "all_types.yaml"))
 	rows := []string{

@@ -77,5 +77,5 @@ func (a *App) probeLake(ctx context.Context, plan *policies.Plan) (string, error
 	if _, err := sink.NewSchemas(state, plan.Schemas()); err != nil || state.Cursor == 0 {
 		return "empty; the first run makes it", err
 	}
-	return fmt.Sprintf("%s at cursor %d", english.Plural(len(state.Tables), "table", ""), state.Cursor), nil
+	return fmt.Sprintf("%s at cursor %d", english.Plural(len(state.TableNames()), "table", ""), state.Cursor), nil
 }

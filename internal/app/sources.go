@@ -148,11 +148,7 @@ func (a *App) kafka(source *config.Source, lake *sink.Lake) (*consumer.Kafka, er
 func (a *App) Seek(ctx context.Context, name string, seek consumer.Seek) ([]string, error) {
 	source := a.Config.Source(name)
 	if source == nil {
-		var names []string
-		for _, s := range a.Config.Sources {
-			names = append(names, s.Name)
-		}
-		return nil, config.Errorf("the config has no source %q; %s", name, config.Suggest(name, names))
+		return nil, config.Errorf("the config has no source %q; %s", name, config.Suggest(name, a.Config.SourceNames()))
 	}
 	if source.Kafka == nil {
 		return nil, config.Errorf("source %s watches files, which have no position; touch a file to have it read again", name)

@@ -46,7 +46,7 @@ const longestName = 100
 
 // canTake reports whether a column of a key's own name would get that key and no other.
 func (n *names) canTake(key string) bool {
-	return n.uses[fold(key)] == 1 && config.IsColumnName(key) && len(key) <= longestName && isPrintable(key)
+	return n.uses[fold(key)] == 1 && config.SuitsColumn(key)
 }
 
 func isPrintable(text string) bool {

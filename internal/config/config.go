@@ -54,8 +54,8 @@ type Limits struct {
 
 // Failures configures the _failures table.
 type Failures struct {
-	Payload   string     `yaml:"payload" oneof:"keep omit" help:"omit stores no record data (keep)"`
-	Retention *Retention `yaml:"retention" help:"How long failures are kept"`
+	Payload string `yaml:"payload" oneof:"keep omit" help:"omit stores no record data (keep)"`
+	Upkeep
 }
 
 // Source is a stream that feeds a table.

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"streamer/internal/table"
 )
@@ -86,7 +84,7 @@ func (c *Config) Upkeep(name string) Upkeep {
 	if t := c.Table(name); t != nil {
 		return t.Upkeep
 	} else if name == table.Failures {
-		return Upkeep{Retention: c.Failures.Retention}
+		return c.Failures.Upkeep
 	}
 	return Upkeep{}
 }
@@ -118,15 +116,6 @@ func (u Upkeep) Recoverable() time.Duration {
 		return time.Duration(*u.Retention.Recoverable)
 	}
 	return 14 * day
-}
-
-// IsColumnName reports whether a key can be made a column's name as it is.
-func IsColumnName(key string) bool {
-	const longest = 128
-	return key != "" && len(key) <= longest && utf8.ValidString(key) && !strings.EqualFold(key, table.IngestedAt) && !strings.EqualFold(key, table.Batch) &&
-		!strings.ContainsFunc(key, func(r rune) bool {
-			return !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(",;{}()=", r)
-		})
 }
 
 func (v *validator) upkeep(t *Table) {

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"streamer/internal/table"
 	"streamer/internal/value"
@@ -86,6 +88,13 @@ func (v *validator) tableExists(name string, pos Pos) {
 // IsColumnName reports whether Delta readers take a name.
 func IsColumnName(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune(",;{}()=", r) })
+}
+
+// SuitsColumn reports whether a key that comes from data can name a column as it is.
+func SuitsColumn(key string) bool {
+	const longest = 128
+	return IsColumnName(key) && len(key) <= longest && utf8.ValidString(key) && !strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }) &&
+		!strings.EqualFold(key, table.IngestedAt) && !strings.EqualFold(key, table.Batch)
 }
 
 func (v *validator) columns(t *Table) {

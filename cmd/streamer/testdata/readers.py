@@ -57,7 +57,7 @@ if lake.startswith("s3://"):
 elif lake.startswith("az://"):
     options = {"account_name": os.environ["AZURE_STORAGE_ACCOUNT"], "account_key": os.environ["AZURE_STORAGE_KEY"]}
     options |= {"endpoint": os.environ["PEER_AZURE_ENDPOINT"], "allow_http": "true"}
-else:
+elif not os.environ.get("PEER_DELTA_ONLY"):
     show("DuckDB on the folder", with_duckdb(f"read_parquet('{location}/data/**/*.parquet', union_by_name = true)"))
 
 delta = deltalake.DeltaTable(location, storage_options=options)
