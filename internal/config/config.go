@@ -12,14 +12,13 @@ import (
 // Config is a config file with its includes merged in and its defaults filled.
 type Config struct {
 	Place
-	Lake         string    `yaml:"lake" help:"A folder, or an s3://, gs://, azblob:// or abfss:// address (./lake)"`
-	Listen       string    `yaml:"listen" help:"HOST:PORT where run serves HTTP, or off (127.0.0.1:9464)"`
+	Lake string `yaml:"lake" help:"A folder, or an s3://, gs://, azblob:// or abfss:// address (./lake)"`
+	Serving
 	Memory       Size      `yaml:"memory" help:"Bound on peak resident memory (512MiB)"`
 	Batching     Batching  `yaml:"batching" help:"When a batch is cut: at the first bound reached"`
 	Limits       Limits    `yaml:"limits" help:"What one record may cost"`
 	Failures     Failures  `yaml:"failures" help:"What the _failures table keeps"`
 	NamedSecrets []*Secret `yaml:"secrets,named" help:"Keys that builtins such as hmac use by name"`
-	Tokens       []*Token  `yaml:"tokens,named" help:"Who may use the HTTP API, by name"`
 	Include      []string  `yaml:"include" help:"Further config files, such as tables/*.yaml"`
 	Sources      []*Source `yaml:"sources,named" help:"Topics, hubs and folders to read, by name"`
 	Lookups      []*Lookup `yaml:"lookups,named" help:"Reference data for lookup(NAME; KEY), by name"`

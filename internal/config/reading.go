@@ -146,14 +146,6 @@ type Files struct {
 	Every  Duration `yaml:"every" help:"How often to look (5s)"`
 }
 
-// Token lets its bearer use the HTTP API.
-type Token struct {
-	Place
-	Name  string
-	Token string `yaml:"token,short" help:"At least 16 characters. Give it as ${NAME}"`
-	Role  string `yaml:"role" oneof:"ingestor" help:"What the bearer may do"`
-}
-
 func (v *validator) choice(c *Choice, key string) {
 	routed := c.From.Text != "" || len(c.Allow) > 0
 	v.require(!routed || c.Name == "" && c.From.Text != "" && len(c.Allow) > 0, c.Pos,

@@ -34,7 +34,6 @@ func (v *validator) require(ok bool, pos Pos, format string, args ...any) bool {
 func (c *Config) validate() error {
 	v := &validator{config: c}
 	v.require(c.Memory >= minMemory, c.At("memory"), "memory: give at least %s", Size(minMemory))
-	v.require(c.Listen == "" || c.Listen == ListenOff || hasPort(c.Listen), c.At("listen"), `listen: write HOST:PORT, such as 127.0.0.1:9464, or "off"`)
 	v.require(c.Limits.MaxDepth <= value.DeepestNesting, c.Limits.At("max_depth"), "max_depth: give at most %d", value.DeepestNesting)
 	const largest = 1 << 30 // a Parquet page's size is 31 bits
 	v.require(max(c.Limits.MaxValueSize, c.Limits.MaxRecordSize) <= largest, c.At("limits"), "limits: a size may be at most %s", Size(largest))
@@ -43,10 +42,7 @@ func (c *Config) validate() error {
 		v.name("source", s.Name, s.Pos, sources)
 		v.source(s)
 	}
-	for _, t := range c.Tokens {
-		const shortest = 16
-		v.require(len(t.Token) >= shortest, t.Pos, "token %s must have at least %d characters; make one with `openssl rand -hex 16`", t.Name, shortest)
-	}
+	v.serving()
 	v.enrichment()
 	v.retention(c.Failures.Retention)
 	for _, t := range c.Tables {
