@@ -38,20 +38,19 @@ const (
 	isPerson = `.who == "` + person + `"`
 )
 
-func peopleSite(t *testing.T) *site {
-	s := newSite(t, people)
+func (s *site) ingestPeople() {
 	var lines strings.Builder
 	for id := range 320 {
 		fmt.Fprintf(&lines, `{"id":%d,"who":%q}`+"\n", id, []string{person, "a", "b", "c"}[id%4])
 	}
 	s.ingest("events", lines.String())
-	return s
 }
 
 func TestAPurgedPersonIsInNoFile(t *testing.T) {
 	t.Parallel()
-	s := peopleSite(t)
+	s := newSite(t, people)
 	s.must("ingest", "events", "--inline", `{"id":-1,"who":"`+person+`","`+person+`":1}`, "--creation-time", "2020-01-01")
+	s.ingestPeople()
 	s.offer("events", `{"id":"x","who":"\u007a`+person[1:]+`"}`+"\n"+`{"broken":"`+person+"\n"+`{"id":"y"}`)
 	s.must("run", "--drain") // which leaves expired and replaced files
 	dead, _ := os.ReadFile(s.glob("lake/events/data/*")[0])
@@ -80,7 +79,8 @@ func TestAPurgedPersonIsInNoFile(t *testing.T) {
 
 func TestPurgeCanBeUndoneUntilItIsErased(t *testing.T) {
 	t.Parallel()
-	s := peopleSite(t)
+	s := newSite(t, people)
+	s.ingestPeople()
 	s.must("compact", "events")
 	before, cursor := s.rows("events", "."), s.must("cursor")
 	s.must("purge", "events", isPerson, "--yes")

@@ -229,6 +229,7 @@ func (s *source) Read(ctx context.Context, to consumer.Receiver) error {
 			}
 			progress.From, progress.To = progress.To, strconv.Itoa(at[p])
 			if chunk.Progress = progress; s.world.sabotage.chunk != nil {
+				_ = to.Flush() // so that the marks which it makes up continue each other; Add reports a failure
 				chunk = s.world.sabotage.chunk(chunk, s.lake.Journal.State())
 			}
 			if err := to.Add(chunk); err != nil {
