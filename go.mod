@@ -27,6 +27,7 @@ require (
 	github.com/mattn/go-runewidth v0.0.34
 	github.com/maxmind/mmdbwriter v1.2.0
 	github.com/microsoft/go-mssqldb v1.12.0
+	github.com/netresearch/go-cron v0.15.1
 	github.com/oschwald/maxminddb-golang/v2 v2.10.1
 	github.com/parquet-go/parquet-go v0.34.1
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3

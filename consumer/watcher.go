@@ -91,6 +91,42 @@ func (w *Watcher) wants(f store.Info) bool {
 		!isTemporary(f.Key) && (w.Ignore == "" || !strings.HasPrefix(f.Key, w.Ignore+"/"))
 }
 
+// listing is one look at the folder.
+type listing struct {
+	at time.Time
+	// wanted is those of all that the filters take, oldest first.
+	all, wanted []store.Info
+	// sighted has the versions that hasSettled was asked about, and waiting says that it is too early for some.
+	sighted map[string]time.Time
+	waiting bool
+}
+
+func (w *Watcher) list(ctx context.Context) (l *listing, err error) {
+	l = &listing{at: time.Now(), sighted: map[string]time.Time{}}
+	if l.all, err = w.Store.List(ctx, path.Dir(w.Source.Files.Prefix+"x")); err != nil {
+		return nil, fmt.Errorf("listing %s: %w", w.Location, err)
+	}
+	l.wanted = slices.DeleteFunc(slices.Clone(l.all), func(f store.Info) bool { return !w.wants(f) })
+	slices.SortFunc(l.wanted, func(a, b store.Info) int { return cmp.Or(a.Modified.Compare(b.Modified), cmp.Compare(a.Key, b.Key)) })
+	return l, nil
+}
+
+func (w *Watcher) isIngested(state *journal.State, f store.Info) bool {
+	ingested, _, _ := strings.Cut(state.Marks[w.doneKey(f.Key)], " ")
+	return ingested == version(f.Size, f.Modified)
+}
+
+// hasSettled reports whether a version has been left alone for long enough. A missing file has only its key.
+func (w *Watcher) hasSettled(l *listing, f store.Info) bool {
+	key, settle := w.progressKey(f), time.Duration(w.Source.Files.Settle)
+	// The second test allows for a clock that is ahead of ours.
+	if l.sighted[key] = cmp.Or(w.sighted[key], l.at); l.at.Sub(cmp.Or(f.Modified, l.at)) < settle && l.at.Sub(l.sighted[key]) < settle {
+		l.waiting = true
+		return false
+	}
+	return w.IsOpenForWriting == nil || !w.IsOpenForWriting(f.Key)
+}
+
 // look ingests the files that are ready, oldest first, and reports whether others are still settling.
 func (w *Watcher) look(ctx context.Context, to Receiver) (waiting bool, err error) {
 	// The journal is read first, so a listing is never older than the marks that it is judged by.
@@ -98,27 +134,16 @@ func (w *Watcher) look(ctx context.Context, to Receiver) (waiting bool, err erro
 	if err != nil {
 		return false, err
 	}
-	listed := time.Now()
-	files, err := w.Store.List(ctx, path.Dir(w.Source.Files.Prefix+"x"))
+	listed, err := w.list(ctx)
 	if err != nil {
-		return false, fmt.Errorf("listing %s: %w", w.Location, err)
+		return false, err
 	}
-	files = slices.DeleteFunc(files, func(f store.Info) bool { return !w.wants(f) })
-	slices.SortFunc(files, func(a, b store.Info) int { return cmp.Or(a.Modified.Compare(b.Modified), cmp.Compare(a.Key, b.Key)) })
+	files, sighted := listed.wanted, listed.sighted
 	if err := w.reportUnfinished(to, state, files); err != nil {
 		return false, err
 	}
-	sighted, settle := map[string]time.Time{}, time.Duration(w.Source.Files.Settle)
 	for _, f := range files {
-		key := w.progressKey(f)
-		if ingested, _, _ := strings.Cut(state.Marks[w.doneKey(f.Key)], " "); ingested == version(f.Size, f.Modified) || w.awaited != nil && !w.awaited[key] {
-			continue
-		}
-		sighted[key] = cmp.Or(w.sighted[key], listed)
-		// The second test allows for a clock that is ahead of ours.
-		if listed.Sub(f.Modified) < settle && listed.Sub(sighted[key]) < settle {
-			waiting = true
-		} else if w.IsOpenForWriting == nil || !w.IsOpenForWriting(f.Key) {
+		if !w.isIngested(state, f) && (w.awaited == nil || w.awaited[w.progressKey(f)]) && w.hasSettled(listed, f) {
 			if err := w.ingest(ctx, to, state, f); err != nil {
 				return false, err
 			}
@@ -134,7 +159,7 @@ func (w *Watcher) look(ctx context.Context, to Receiver) (waiting bool, err erro
 		w.tidied = time.Now()
 		err = to.Add(Chunk{Also: w.tidy(state, files)})
 	}
-	return waiting, err
+	return listed.waiting, err
 }
 
 func (w *Watcher) ingest(ctx context.Context, to Receiver, state *journal.State, f store.Info) error {

@@ -20,6 +20,9 @@ import (
 // Draft is a change whose extents are being staged, by one Staging or by many. It ends in Commit or Discard.
 type Draft struct {
 	journal.Change
+	// IngestedAt, if set, is the ingestion time of all its batches.
+	IngestedAt time.Time
+
 	lake *Lake
 	// files counts the extents named so far.
 	files atomic.Int64
@@ -75,6 +78,20 @@ func (d *Draft) Take(s *Staging, extents []journal.Extent) {
 	}
 }
 
+// Put stages some rows at once.
+func (d *Draft) Put(ctx context.Context, budget *Budget, rows *table.Rows) error {
+	s := d.Stage(ctx, budget, cmp.Or(d.IngestedAt, time.Now().UTC().Truncate(time.Millisecond)))
+	appendErr := s.Append(rows)
+	s.Seal()
+	extents, err := s.Finish()
+	if err = cmp.Or(appendErr, err); err != nil {
+		s.Discard(ctx)
+		return err
+	}
+	d.Take(s, extents)
+	return nil
+}
+
 func (d *Draft) fitSchemas(state *journal.State) error {
 	d.Schemas = nil
 	current := map[string]*table.Schema{}
@@ -89,6 +106,22 @@ func (d *Draft) fitSchemas(state *journal.State) error {
 		} else if current[schema.Name] = grown; grown != stored {
 			d.Schemas = append(d.Schemas, schema.Stored())
 		}
+	}
+	return nil
+}
+
+// Preview returns the state that the draft so far would give.
+func (d *Draft) Preview(state *journal.State) (*journal.State, error) {
+	if err := d.fitSchemas(state); err != nil {
+		return nil, err
+	}
+	return state.With(&d.Change), nil
+}
+
+// RequireNoCopies refuses a state in which stored rows have been copied into a table since the draft searched it.
+func (d *Draft) RequireNoCopies(state *journal.State, name string) error {
+	if at := state.Tables[name].Copied; at > d.ReadAt {
+		return fmt.Errorf("%w: entry %d copied rows into table %s", journal.ErrVoid, at, name)
 	}
 	return nil
 }

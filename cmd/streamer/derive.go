@@ -112,7 +112,7 @@ func (c *cli) replayCommand() *cobra.Command {
 }
 
 func (c *cli) appendCommand() *cobra.Command {
-	var request ops.Append
+	request := ops.Append{Source: "_append"}
 	command := &cobra.Command{
 		Use:   "append TARGET --from TABLE [JQ]",
 		Short: "Fill a table from a query, through its policies",
@@ -137,7 +137,7 @@ func (c *cli) appendCommand() *cobra.Command {
 					return err
 				}
 			}
-			if err := o.Append(ctx, request); err != nil {
+			if err := o.Atomically(ctx, "append", func(w *ops.Work) error { return w.Append(ctx, request) }); err != nil {
 				return err
 			} else if len(o.Rows) == 0 {
 				c.say("The query gave no rows.")

@@ -92,7 +92,7 @@ func (a *App) Check(ctx context.Context) (*policies.Plan, error) {
 func (a *App) check(ctx context.Context, c *config.Config, compile func(context.Context, *config.Config) (*policies.Plan, error)) (*policies.Plan, error) {
 	plan, err := compile(ctx, c)
 	if err == nil {
-		err = plan.CheckBackfills()
+		err = errors.Join(plan.CheckBackfills(), a.checkJobs(ctx, plan))
 	}
 	for i := 0; i < len(c.Sources) && err == nil; i++ {
 		if source := c.Sources[i]; source.Kafka != nil {

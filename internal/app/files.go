@@ -90,8 +90,16 @@ func (a *App) findRemoteFiles(ctx context.Context, argument string) (files []con
 
 // watcher returns a files source, without its ledger.
 func (a *App) watcher(ctx context.Context, source *config.Source, plan *policies.Plan) (*consumer.Watcher, error) {
+	w, err := a.folder(ctx, source)
+	if err == nil {
+		w.Reading.Codec, w.Reading.Options = plan.Files(source, source.Table.Names()...)
+	}
+	return w, err
+}
+
+// folder returns a watcher that can only list.
+func (a *App) folder(ctx context.Context, source *config.Source) (*consumer.Watcher, error) {
 	w, folder, lake := &consumer.Watcher{Source: source}, source.Files.URL, a.Config.Lake
-	w.Reading.Codec, w.Reading.Options = plan.Files(source, source.Table.Names()...)
 	if config.IsURL(folder) {
 		var err error
 		if w.Store, err = a.OpenBucket(ctx, folder); err != nil {

@@ -14,16 +14,18 @@ type Config struct {
 	Place
 	Lake string `yaml:"lake" help:"A folder, or an s3://, gs://, azblob:// or abfss:// address (./lake)"`
 	Serving
-	Memory       Size      `yaml:"memory" help:"Bound on peak resident memory (512MiB)"`
-	Batching     Batching  `yaml:"batching" help:"When a batch is cut: at the first bound reached"`
-	Limits       Limits    `yaml:"limits" help:"What one record may cost"`
-	Failures     Failures  `yaml:"failures" help:"What the _failures table keeps"`
-	NamedSecrets []*Secret `yaml:"secrets,named" help:"Keys that builtins such as hmac use by name"`
-	Include      []string  `yaml:"include" help:"Further config files, such as tables/*.yaml"`
-	Sources      []*Source `yaml:"sources,named" help:"Topics, hubs and folders to read, by name"`
-	Lookups      []*Lookup `yaml:"lookups,named" help:"Reference data for lookup(NAME; KEY), by name"`
-	Functions    []JQ      `yaml:"functions" help:"jq definitions that every expression may call"`
-	Tables       []*Table  `yaml:"tables,named" help:"The lake's tables, by name"`
+	Memory       Size       `yaml:"memory" help:"Bound on peak resident memory (512MiB)"`
+	Batching     Batching   `yaml:"batching" help:"When a batch is cut: at the first bound reached"`
+	Limits       Limits     `yaml:"limits" help:"What one record may cost"`
+	Failures     Failures   `yaml:"failures" help:"What the _failures table keeps"`
+	NamedSecrets []*Secret  `yaml:"secrets,named" help:"Keys that builtins such as hmac use by name"`
+	Include      []string   `yaml:"include" help:"Further config files, such as tables/*.yaml"`
+	Sources      []*Source  `yaml:"sources,named" help:"Topics, hubs and folders to read, by name"`
+	Lookups      []*Lookup  `yaml:"lookups,named" help:"Reference data for lookup(NAME; KEY), by name"`
+	Functions    []JQ       `yaml:"functions" help:"jq definitions that every expression may call"`
+	Tables       []*Table   `yaml:"tables,named" help:"The lake's tables, by name"`
+	Triggers     []*Trigger `yaml:"triggers,named" help:"Triggers that several jobs share, by name"`
+	Jobs         []*Job     `yaml:"jobs,named" help:"Steps that run by hand, on a schedule, for each window or for each file, by name"`
 
 	JournalRetention Duration `yaml:"journal_retention" help:"How long journal entries and Delta commits are kept (30d)"`
 	MaxFailureRate   *Rate    `yaml:"max_failure_rate" help:"The share of failures at which a source stops, such as 5%"`
@@ -200,10 +202,14 @@ func (c *Config) fillDefaults() {
 			s.Table.Name = s.Name
 		}
 		if s.Files != nil {
-			s.Files.Settle, s.Files.Every = cmp.Or(s.Files.Settle, Duration(5*time.Second)), cmp.Or(s.Files.Every, Duration(5*time.Second))
+			s.Files.fillDefaults()
 		}
 		s.Batching.fill(c.Batching)
 	}
+}
+
+func (f *Files) fillDefaults() {
+	f.Settle, f.Every = cmp.Or(f.Settle, Duration(5*time.Second)), cmp.Or(f.Every, Duration(5*time.Second))
 }
 
 func (b *Batching) fill(from Batching) {

@@ -88,7 +88,7 @@ func (c *Config) Files() []string {
 
 // paths lists the settings that name files.
 func (c *Config) paths() []*string {
-	paths := append(c.Serving.paths(), &c.Lake)
+	paths := slices.Concat(c.Serving.paths(), c.jobPaths(), []*string{&c.Lake})
 	for _, s := range c.Sources {
 		paths = append(paths, &s.Schema, &s.Key.Schema)
 		if k := s.Kafka; k != nil {

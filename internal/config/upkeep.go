@@ -85,6 +85,8 @@ func (c *Config) Upkeep(name string) Upkeep {
 		return t.Upkeep
 	} else if name == table.Failures {
 		return c.Failures.Upkeep
+	} else if name == table.JobRuns {
+		return Upkeep{Compact: new(Compact), KeepReplaced: new(Period)}
 	}
 	return Upkeep{}
 }

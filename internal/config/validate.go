@@ -52,6 +52,7 @@ func (c *Config) validate() error {
 		v.policies(t)
 		v.upkeep(t)
 	}
+	v.jobs()
 	if len(v.errs) == 0 {
 		v.cycles()
 	}

@@ -77,6 +77,16 @@ func Open(ctx context.Context, address string) (*DB, error) {
 	return db, nil
 }
 
+// OpenExisting is Open that makes no SQLite file.
+func OpenExisting(ctx context.Context, address string) (*DB, error) {
+	if db, _, err := resolve(address); err == nil && db.dialect == sqlite {
+		if _, err := os.Stat(strings.TrimPrefix(db.Name, "sqlite:")); err != nil {
+			return nil, err
+		}
+	}
+	return Open(ctx, address)
+}
+
 // resolve returns a database that is not yet open, and what its driver is to be given.
 func resolve(address string) (db *DB, source string, _ error) {
 	d, rest := dialectOf(address)

@@ -35,7 +35,7 @@ type bookmark struct {
 
 func (r *sqlRun) readBookmark(ctx context.Context) (*bookmark, error) {
 	// The target's schema and case are left out, since they can be spelled in several ways.
-	identity := r.lake.Journal.State().LakeID + "/" + r.markKey() + "/" + strings.ToLower(r.target.Name)
+	identity := r.lake.Journal.State().LakeID + "/" + r.markKey() + r.Once + "/" + strings.ToLower(r.target.Name)
 	b := &bookmark{run: r, table: database.Table{Schema: r.target.Schema, Name: bookmarksTable}, id: uuid.NewSHA1(uuid.Nil, []byte(identity)).String()}
 	columns, err := r.db.Columns(ctx, b.table)
 	if err != nil || len(columns) == 0 {
@@ -69,7 +69,7 @@ func (b *bookmark) create(ctx context.Context, cursor int64) error {
 			return err
 		}
 		_, err := r.db.ExecContext(ctx, b.statement("INSERT INTO %[1]s (id, export_name, source_table, target_table, lake_cursor) VALUES (%[2]s, %[3]s, %[4]s, %[5]s, %[6]s)"),
-			b.id, r.Continuous, r.Query.Table, r.target.Name, cursor)
+			b.id, r.Continuous+r.Once, r.Query.Table, r.target.Name, cursor)
 		if err != nil && b.read(ctx) == nil && b.exists {
 			return errOvertaken
 		} else if err != nil {

@@ -26,7 +26,10 @@ type Export struct {
 	// Continuous is the name under which the export remembers its cursor.
 	Continuous string
 	// Replace puts the results in place of the SQL table's rows, or of the files that the last Replace wrote with this prefix.
+	// If the query has a Time, only the SQL table's rows within its times are replaced.
 	Replace bool
+	// Once, if set, names this delivery to a database, which takes it only the first time.
+	Once string
 
 	Files Files
 	SQL   SQL

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +26,9 @@ type selection struct {
 
 // selection picks the rows after a cursor, in a state that the lake has reached.
 func (e *Export) selection(lake *sink.Lake, state *journal.State, after int64) (s *selection, err error) {
+	state = cmp.Or(e.Query.State, state)
 	s = &selection{Query: e.Query, lake: lake, declared: e.Columns}
+	s.State = state
 	if s.table, err = query.Find(state, s.Table); err != nil {
 		return nil, err
 	}

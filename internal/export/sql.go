@@ -1,9 +1,11 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"streamer/internal/config"
 	"streamer/internal/database"
@@ -43,6 +45,9 @@ func (e *Export) ToSQL(ctx context.Context, lake *sink.Lake, db *database.DB) (R
 }
 
 func (r *sqlRun) attempt(ctx context.Context) (result Result, err error) {
+	if r.Once != "" {
+		return r.attemptOnce(ctx)
+	}
 	after, mark := r.Query.After, (*bookmark)(nil)
 	if r.Continuous != "" {
 		if mark, err = r.readBookmark(ctx); err != nil {
@@ -80,6 +85,50 @@ func (r *sqlRun) attempt(ctx context.Context) (result Result, err error) {
 	return result, err
 }
 
+// attemptOnce keeps a bookmark of its own, which goes from 0 to 1 with the rows.
+func (r *sqlRun) attemptOnce(ctx context.Context) (result Result, _ error) {
+	mark, err := r.readBookmark(ctx)
+	if err != nil || mark.cursor > 0 {
+		return result, err
+	}
+	s, err := r.selection(r.lake, r.lake.Journal.State(), r.Query.After)
+	if err != nil {
+		return result, err
+	}
+	load, err := r.prepare(ctx, s)
+	if err == nil {
+		err = mark.create(ctx, 0)
+	}
+	if result.Cursor = s.At; err == nil {
+		result.Rows, err = r.commit(ctx, load, mark, 1)
+	}
+	return result, err
+}
+
+// deletion returns the statement that makes room for a Replace.
+func (r *sqlRun) deletion(ctx context.Context) (statement string, arguments []any, _ error) {
+	if statement = "DELETE FROM " + r.db.QuoteTable(r.target); r.Query.Time == "" {
+		return statement, nil, nil
+	}
+	columns, err := r.db.Columns(ctx, r.target)
+	column, exists := columns.Find(r.Query.Time)
+	if err != nil || len(columns) == 0 {
+		return "", nil, err
+	} else if !exists {
+		return "", nil, config.Errorf("table %s has no column %s, by which a window's rows are replaced; keep it in the results", r.target, r.Query.Time)
+	}
+	for _, bound := range []time.Time{r.Query.Since, r.Query.Until} {
+		text := string(table.AppendDatetime(nil, bound.UnixMicro()))
+		if schema := cmp.Or(r.Query.State, r.lake.Journal.State()).Schema(r.Query.Table); schema.Fields[schema.Index(r.Query.Time)].Type.Kind == table.Date {
+			arguments = append(arguments, bound.Add(24*time.Hour-time.Microsecond).Format(time.DateOnly)) // the first day that starts then or later
+		} else {
+			arguments = append(arguments, r.db.Argument(text, true))
+		}
+	}
+	name := r.db.Quote(column.Name)
+	return fmt.Sprintf("%s WHERE %s >= %s AND %[2]s < %[4]s", statement, name, r.db.Parameter(1), r.db.Parameter(2)), arguments, nil
+}
+
 // note lets the journal follow the bookmark, for purge to tell where rows have gone.
 func (r *sqlRun) note(ctx context.Context, cursor int64) error {
 	return moveMark(ctx, r.lake, r.markKey(), func(at string) (string, error) {
@@ -90,7 +139,14 @@ func (r *sqlRun) note(ctx context.Context, cursor int64) error {
 	})
 }
 
-func (r *sqlRun) commit(ctx context.Context, l *load, mark *bookmark, cursor int64) (rows int64, _ error) {
+func (r *sqlRun) commit(ctx context.Context, l *load, mark *bookmark, cursor int64) (rows int64, err error) {
+	var deletion string
+	var bounds []any
+	if r.Replace && l.tableExists {
+		if deletion, bounds, err = r.deletion(ctx); err != nil {
+			return 0, err
+		}
+	}
 	tx, err := r.db.BeginTx(ctx, nil)
 	if err != nil {
 		return 0, err
@@ -98,8 +154,8 @@ func (r *sqlRun) commit(ctx context.Context, l *load, mark *bookmark, cursor int
 	defer func() { _ = tx.Rollback() }() // which does nothing after a commit
 	if mark != nil {
 		err = mark.move(ctx, tx, cursor)
-	} else if r.Replace && l.tableExists {
-		_, err = tx.ExecContext(ctx, "DELETE FROM "+r.db.QuoteTable(r.target))
+	} else if deletion != "" {
+		_, err = tx.ExecContext(ctx, deletion, bounds...)
 	}
 	if err == nil && len(l.bindings) > 0 {
 		rows, err = l.insert(ctx, r.db.NewInserter(tx, r.target, l.bindings))

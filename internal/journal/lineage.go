@@ -31,11 +31,12 @@ type Lineage struct {
 	Readers []Reader `json:"readers,omitempty"`
 }
 
-// Loss says that some or all rows of these entries are not in a table, and when the newest was ingested.
+// Loss says that some or all rows of these entries are not in a table, and when the newest was ingested and created.
 type Loss struct {
 	Span
-	Why    Reason    `json:"why"`
-	Newest time.Time `json:"newest"`
+	Why     Reason    `json:"why"`
+	Newest  time.Time `json:"newest"`
+	Created time.Time `json:"created"`
 }
 
 // Reader is how far a policy is behind its source.
@@ -84,7 +85,7 @@ func (s *State) Losses(name string) []Loss {
 	losses := slices.Clone(s.Lineage[name].Lost)
 	for _, r := range s.Tables[name].Removals {
 		if r.IsLoss() && r.Count > 0 && r.Cursor > s.Lineage[name].Reset {
-			losses = addLoss(losses, Loss{r.Span, r.Why, r.Newest})
+			losses = addLoss(losses, r.loss())
 		}
 	}
 	return losses
@@ -95,10 +96,8 @@ func addLoss(losses []Loss, loss Loss) []Loss {
 	const most = 32
 	for i := len(losses) - 1; i >= 0; i-- {
 		if old := losses[i]; old.Why == loss.Why && (loss.Why == Expired || old.Overlaps(loss.Span) || len(losses) >= most) {
-			if losses = slices.Clone(losses); old.Newest.After(loss.Newest) {
-				loss.Newest = old.Newest
-			}
-			losses[i] = Loss{old.Join(loss.Span), loss.Why, loss.Newest}
+			losses = slices.Clone(losses)
+			losses[i] = Loss{old.Join(loss.Span), loss.Why, later(old.Newest, loss.Newest), later(old.Created, loss.Created)}
 			return losses
 		}
 	}
@@ -186,7 +185,7 @@ func (s *State) feed(e *Entry) {
 		if fed[name] = true; len(l.Lost) > 0 && l.Lost[len(l.Lost)-1].Last == l.Fed {
 			span.First = l.Fed
 		}
-		s.lose(name, Loss{span, NeverStored, e.Time})
+		s.lose(name, Loss{span, NeverStored, e.Time, e.Time})
 	}
 	for _, p := range e.Policies {
 		if fed[p.Source] && s.Lineage[p.Source].index(p) < 0 {

@@ -50,6 +50,8 @@ type Removal struct {
 	// Span holds the cursors of the rows, and Newest is the latest of their ingestion times.
 	Span   Span      `json:"span"`
 	Newest time.Time `json:"newest,omitzero"`
+	// Created is the latest of the extents' creation times.
+	Created time.Time `json:"created,omitzero"`
 	// Extents is nil once a snapshot has moved them to a manifest. They have no statistics.
 	Extents []Extent `json:"extents,omitempty"`
 
@@ -69,10 +71,18 @@ func (r *Removal) Take(e *Extent) {
 	taken := *e
 	taken.Stats, taken.Offsets = nil, nil
 	r.Extents, r.Count, r.Rows, r.Span = append(r.Extents, taken), r.Count+1, r.Rows+e.Rows, r.Span.Join(e.Batches())
-	if _, last := e.Ingested(); last.After(r.Newest) {
-		r.Newest = last
-	}
+	_, last := e.Ingested()
+	r.Newest, r.Created = later(r.Newest, last), later(r.Created, e.Created)
 }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (r *Removal) loss() Loss { return Loss{r.Span, r.Why, r.Newest, r.Created} }
 
 func (r *Removal) key() string {
 	return fmt.Sprintf("%s/%s/%s-%020d.json", manifestFolder, r.Table, r.Why, r.Cursor)
@@ -97,7 +107,7 @@ const (
 	Condemn Step = "condemn"
 	Spare   Step = "spare"
 	// Forget lets its files be deleted.
-	Forget  Step = "forget"
+	Forget Step = "forget"
 	// Restore goes with copies of its extents, and also spares it.
 	Restore Step = "restore"
 )
@@ -167,7 +177,7 @@ func (s *State) revise(revision Revision) {
 		r.Restored, r.Purges, r.Until, t.Revised = true, nil, r.Stay, s.Cursor
 	case Forget:
 		if t.Removals = slices.Delete(t.Removals, at, at+1); r.IsLoss() && r.Cursor > s.Lineage[r.Table].Reset {
-			s.lose(r.Table, Loss{r.Span, r.Why, r.Newest})
+			s.lose(r.Table, r.loss())
 		}
 	}
 	s.Tables[revision.Table] = t

@@ -139,6 +139,17 @@ func (s *State) Apply(e *Entry) {
 	}
 }
 
+// With returns the state that a change would give if it were committed next.
+func (s *State) With(c *Change) *State {
+	next := s.clone()
+	for name, t := range next.Tables { // or they would grow into the journal's own
+		t.Recent, t.gone = slices.Clip(t.Recent), slices.Clip(t.gone)
+		next.Tables[name] = t
+	}
+	next.Apply(&Entry{Time: time.Now(), Change: *c})
+	return next
+}
+
 // sum returns counts that share nothing with its arguments, which copies of the state may hold.
 func sum(all ...Counts) (total Counts) {
 	for _, counts := range all {

@@ -114,20 +114,24 @@ func (r refusal) Unwrap() error { return r.error }
 
 func (o *Operator) commit(ctx context.Context, draft *sink.Draft, fit func(*sink.Draft, *journal.State) error) error {
 	var state *journal.State
+	var refused error
 	err := o.Retrier.Open(ctx, func() (err error) {
 		state, err = draft.Commit(ctx, func(state *journal.State) error {
 			if fit == nil {
 				return nil
 			}
 			err := fit(draft, state)
-			if _, refused := errors.AsType[*config.Error](err); refused {
+			if _, isRefusal := errors.AsType[*config.Error](err); isRefusal {
 				return refusal{err}
 			}
 			return err
 		})
+		if errors.As(err, new(refusal)) {
+			refused, err = err, nil
+		}
 		return err
 	})
-	if err != nil {
+	if err = cmp.Or(err, refused); err != nil {
 		return err
 	} else if o.Observe != nil {
 		o.Observe(&draft.Change)

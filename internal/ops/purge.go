@@ -1,10 +1,10 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -220,12 +220,9 @@ func (p *Purge) stage(ctx context.Context, draft *sink.Draft, state *journal.Sta
 	return nil
 }
 
-// fit refuses a state in which stored rows have been copied into a table since it was searched.
-func (p *Purge) fit(draft *sink.Draft, state *journal.State) error {
+func (p *Purge) fit(draft *sink.Draft, state *journal.State) (err error) {
 	for _, s := range p.sieves {
-		if at := state.Tables[s.table].Copied; at > draft.ReadAt {
-			return fmt.Errorf("%w: entry %d copied rows into table %s", journal.ErrVoid, at, s.table)
-		}
+		err = cmp.Or(err, draft.RequireNoCopies(state, s.table))
 	}
-	return nil
+	return err
 }

@@ -1,9 +1,9 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,11 +16,10 @@ import (
 
 // replacement swaps the rows of a table and its descendants at one commit.
 type replacement struct {
-	*Operator
-	command string
-	root    string
+	*Work
+	root string
 	// fill, if set, stages the root's new rows in place of its policies.
-	fill  func(context.Context, *sink.Draft, *journal.State) error
+	fill  func() error
 	force bool
 
 	tables []string
@@ -33,12 +32,15 @@ func (o *Operator) Rebuild(ctx context.Context, name string, force bool) error {
 	if len(o.Plan.PoliciesInto(name)) == 0 {
 		return config.Errorf("table %s has no enabled policy, so nothing could derive it again; rebuild a table that it feeds, or use `streamer drop`", name)
 	}
-	return (&replacement{Operator: o, command: "rebuild", root: name, force: force}).run(ctx)
+	return o.Atomically(ctx, "rebuild", func(w *Work) error {
+		w.Plan.Adopt(w.base, w.Plan.Reach(name)...)
+		return (&replacement{Work: w, root: name, force: force}).stage(ctx)
+	})
 }
 
 func (r *replacement) isDerived(name string) bool { return name != r.root || r.fill == nil }
 
-func (r *replacement) run(ctx context.Context) error {
+func (r *replacement) stage(ctx context.Context) error {
 	r.tables = r.Plan.Reach(r.root)
 	for _, name := range r.tables {
 		for _, policy := range r.Plan.PoliciesInto(name) {
@@ -47,30 +49,29 @@ func (r *replacement) run(ctx context.Context) error {
 			}
 		}
 	}
-	err := r.untilCommitted(ctx, func(state *journal.State) error {
-		if err := r.check(ctx, state); err != nil {
+	if err := r.check(ctx, r.base); err != nil {
+		return err
+	}
+	r.Draft.Note, r.Draft.Reads = cmp.Or(r.Draft.Note, "replaces "+strings.Join(r.tables, ", ")), append(r.Draft.Reads, r.tables...)
+	if r.fill != nil {
+		if err := r.fill(); err != nil {
 			return err
 		}
-		if r.Plan.Adopt(state, r.tables...); r.fill != nil {
-			r.Plan.Adopt(state)
-		}
-		return r.change(ctx, r.command, state, func(draft *sink.Draft) error { return r.stage(ctx, draft, state) },
-			func(draft *sink.Draft, latest *journal.State) error { return r.fit(ctx, draft, latest) })
-	})
-	// Rows that came in the last moment are owed.
-	for _, policy := range r.inputs {
-		for more := true; more && err == nil && r.Lake.Journal.State().Reader(policy).Owed; {
-			more, _, err = r.BackfillStep(ctx, policy, math.MaxInt64)
-		}
 	}
-	return err
+	r.fits, r.rederived = append(r.fits, func(latest *journal.State) error { return r.fit(ctx, latest) }), append(r.rederived, r.inputs...)
+	// A transactional failure stays, since its record is in no table.
+	r.retired = append(r.retired, matcher{keys: []string{"transactional", "target", "policy", "input_table"}, matches: func(p sink.Part, row int) (bool, error) {
+		policy, alone := failedPolicy(p.Rows, row)
+		return alone && slices.Contains(r.tables, policy.Table), nil
+	}})
+	return r.deriveInputs(ctx, r.Draft, r.base)
 }
 
 func (r *replacement) refuse(losses []string) error {
 	if len(losses) == 0 || r.force {
 		return nil
 	}
-	return config.Errorf("%s would lose rows, so nothing was changed:\n  %s\nGive --force to go on without them", r.command, strings.Join(losses, "\n  "))
+	return config.Errorf("%s would lose rows, so nothing was changed:\n  %s\nGive --force to go on without them", r.Draft.Command, strings.Join(losses, "\n  "))
 }
 
 func directRows(name string, span journal.Span) string {
@@ -111,14 +112,8 @@ func (r *replacement) check(ctx context.Context, state *journal.State) error {
 	return r.refuse(slices.Compact(losses))
 }
 
-func (r *replacement) stage(ctx context.Context, draft *sink.Draft, state *journal.State) (err error) {
+func (r *replacement) deriveInputs(ctx context.Context, draft *sink.Draft, state *journal.State) (err error) {
 	const mostRounds = 5
-	draft.Note, draft.Reads = "replaces "+strings.Join(r.tables, ", "), slices.Clone(r.tables)
-	if r.fill != nil {
-		if err := r.fill(ctx, draft, state); err != nil {
-			return err
-		}
-	}
 	var total int64
 	for _, policy := range r.inputs {
 		total, draft.Reads = total+state.Tables[policy.Source].Rows, append(draft.Reads, policy.Source)
@@ -126,7 +121,7 @@ func (r *replacement) stage(ctx context.Context, draft *sink.Draft, state *journ
 	r.begin(r.root, total)
 	// Each round takes the rows that were committed during the one before.
 	covered := journal.Span{First: 1}
-	for round, found := 0, true; found && round < mostRounds; round++ {
+	for round, found := 0, true; found && round < mostRounds && len(r.inputs) > 0; round++ {
 		found = false
 		for _, policy := range r.inputs {
 			rows, err := r.derive(ctx, draft, state, policy, journal.Span{First: covered.Last + 1, Last: state.Cursor})
@@ -142,27 +137,15 @@ func (r *replacement) stage(ctx context.Context, draft *sink.Draft, state *journ
 	for _, policy := range r.inputs {
 		draft.Covers = append(draft.Covers, journal.Cover{Policy: policy, Span: covered})
 	}
-	return r.retireFailures(ctx, draft, state)
-}
-
-// retireFailures takes out those of policies into the tables. A transactional one stays, since its record is in no table.
-func (r *replacement) retireFailures(ctx context.Context, draft *sink.Draft, state *journal.State) error {
-	s := r.newSieve(table.Failures, func() matcher {
-		return matcher{keys: []string{"stage", "transactional", "target", "policy", "input_table"}, matches: func(p sink.Part, row int) (bool, error) {
-			policy, alone := failedPolicy(p.Rows, row)
-			return alone && slices.Contains(r.tables, policy.Table), nil
-		}}
-	})
-	found, err := s.findLive(ctx, state, journal.Everything)
-	if err != nil {
-		return err
-	}
-	return s.takeOut(ctx, draft, found)
+	return nil
 }
 
 // fit removes whatever the tables hold at the moment of the commit.
-func (r *replacement) fit(ctx context.Context, draft *sink.Draft, state *journal.State) error {
-	draft.Resets, draft.Remove = nil, slices.DeleteFunc(draft.Remove, func(old journal.Removal) bool { return old.Why == journal.Replaced })
+func (r *replacement) fit(ctx context.Context, state *journal.State) error {
+	draft := r.Draft
+	draft.Resets = slices.DeleteFunc(draft.Resets, func(old journal.Reset) bool { return slices.Contains(r.tables, old.Table) })
+	draft.Remove = slices.DeleteFunc(draft.Remove, func(old journal.Removal) bool { return slices.Contains(r.tables, old.Table) })
+	draft.Add = slices.DeleteFunc(draft.Add, func(e journal.Extent) bool { return slices.Contains(r.tables, e.Table) && e.Span != journal.Span{} }) // what Retract kept
 	var losses []string
 	for _, name := range r.tables {
 		if direct := state.Lineage[name].Direct; direct.Last > draft.ReadAt && r.isDerived(name) {

@@ -72,7 +72,7 @@ func (o *Operator) Replay(ctx context.Context, filter *jq.Expr, after int64) (re
 				if sent, obsolete, err = r.send(ctx, draft, found); err != nil {
 					return err
 				}
-				return s.takeOut(ctx, draft, found)
+				return s.takeOut(ctx, draft, found, journal.Rewritten)
 			}, nil)
 			if err == nil {
 				result.Sent, result.Obsolete = result.Sent+sent, result.Obsolete+obsolete

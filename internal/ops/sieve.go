@@ -195,8 +195,8 @@ func finishLike(ctx context.Context, c *sink.Copy, original *journal.Extent, fai
 }
 
 // takeOut has a draft replace extents by copies that lack their matching rows.
-func (s *sieve) takeOut(ctx context.Context, draft *sink.Draft, found []*match) error {
-	err, removal := s.split(ctx, draft, found, false), s.removal(s.table, journal.Rewritten)
+func (s *sieve) takeOut(ctx context.Context, draft *sink.Draft, found []*match, why journal.Reason) error {
+	err, removal := s.split(ctx, draft, found, false), s.removal(s.table, why)
 	for _, m := range found {
 		removal.Take(&m.Extent)
 		draft.Add, m.kept, m.isSplit = append(draft.Add, m.kept...), nil, false

@@ -2,6 +2,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,17 @@ type Query struct {
 	Table string
 	// After and At bound the entries whose rows are read. A negative At is the latest.
 	After, At int64
-	// Since and Until, if set, bound _ingested_at. Until is the first time left out.
+	// State, if set, is read in place of the lake's latest.
+	State *journal.State
+	// Since and Until, if set, bound the column Time, or else _ingested_at. Until is the first time left out.
 	Since, Until time.Time
-	// Expr, if set, runs on each row in Machine.
-	Expr    *jq.Expr
-	Machine *jq.Machine
+	Time         string
+	// Where, if set, is a condition on each row. Expr, if set, then runs on it, and Summary groups the results. All run in Machine.
+	Where, Expr *jq.Expr
+	Summary     *Summary
+	Machine     *jq.Machine
+	// OwnColumns leaves the batch's columns out of whole rows, unless they are named.
+	OwnColumns bool
 	// Limit, if above zero, bounds the results, and has the newest extents read first.
 	Limit uint64
 	// Count gives the number of results instead, for each value of the keys in By.
@@ -47,19 +54,22 @@ var errEnough = errors.New("the limit is reached")
 
 // Run calls emit with each result, which is valid only during the call.
 func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) error) error {
-	reading, err := q.Reading(ctx, lake, lake.Journal.State())
+	reading, err := q.Reading(ctx, lake)
 	if err != nil {
 		return err
 	}
 	if q.Limit > 0 {
 		emit = limited(q.Limit, emit)
 	}
-	if !q.Count {
-		err = q.scan(ctx, lake, reading, emit)
-	} else if groups := newGroups(q.By); q.Expr == nil && len(q.By) == 0 {
+	switch scan := func(each func(value.Value) error) error { return q.scan(ctx, lake, reading, each) }; {
+	case q.Summary != nil:
+		err = q.Summary.run(q.Machine, scan, emit)
+	case !q.Count:
+		err = scan(emit)
+	case q.Expr == nil && q.Where == nil && len(q.By) == 0:
 		err = q.countRows(ctx, lake, reading, emit)
-	} else if err = q.scan(ctx, lake, reading, groups.add); err == nil {
-		err = groups.each(emit)
+	default:
+		err = q.countBy(scan, emit)
 	}
 	if errors.Is(err, errEnough) {
 		return nil
@@ -94,7 +104,8 @@ func (q Query) Follow(ctx context.Context, lake *sink.Lake, emit func(value.Valu
 }
 
 // Reading returns the extents and columns that the query needs. Its rows must still pass Within.
-func (q Query) Reading(ctx context.Context, lake *sink.Lake, state *journal.State) (r sink.Reading, err error) {
+func (q Query) Reading(ctx context.Context, lake *sink.Lake) (r sink.Reading, err error) {
+	state := cmp.Or(q.State, lake.Journal.State())
 	t, err := Find(state, q.Table)
 	if err != nil {
 		return r, err
@@ -106,8 +117,9 @@ func (q Query) Reading(ctx context.Context, lake *sink.Lake, state *journal.Stat
 	}
 	rows := journal.Range{After: q.After, UpTo: q.At, NewestFirst: q.Limit > 0}
 	r = sink.Reading{Table: t.Schema, Span: rows.Span(), Extents: Filter(t.Each(ctx, lake.Store, rows), func(e *journal.Extent) bool {
-		some, _ := q.overlaps(e)
-		return some && (q.Expr == nil || q.Expr.MayOutput(Statistics(t.Schema, e)))
+		stats := Statistics(t.Schema, e)
+		some, _ := q.overlaps(stats)
+		return some && (q.Expr == nil || q.Expr.MayOutput(stats)) && (q.Where == nil || q.Where.MayHold(stats))
 	})}
 	r.Columns, err = q.columns(t.Schema)
 	return r, err
@@ -119,23 +131,39 @@ func (q Query) includes(t time.Time) bool {
 	return !t.Before(q.Since) && (q.Until.IsZero() || t.Before(q.Until))
 }
 
-// overlaps reports whether some, and whether all, of an extent's rows may have been ingested at the query's times.
-func (q Query) overlaps(e *journal.Extent) (some, all bool) {
+func (q Query) timeColumn() string { return cmp.Or(q.Time, table.IngestedAt) }
+
+// overlaps reports whether some, and whether all, of an extent's rows may be within the query's times.
+func (q Query) overlaps(stats jq.Statistics) (some, all bool) {
 	if !q.isTimed() {
 		return true, true
 	}
-	first, last := e.Ingested()
-	return !last.Before(q.Since) && (q.Until.IsZero() || first.Before(q.Until)), q.includes(first) && q.includes(last)
+	b, known := stats(q.timeColumn())
+	if !known || b.Least.IsNull() {
+		return !known, false
+	}
+	first, _ := table.ParseTime(b.Least.Str())
+	last, _ := table.ParseTime(b.Most.Str())
+	return !last.Before(q.Since) && (q.Until.IsZero() || first.Before(q.Until)), q.includes(first) && q.includes(last) && !b.HasNull
 }
 
-// Within returns those of the rows that were ingested at the query's times.
+// TimeAt returns a value of a datetime or date column.
+func TimeAt(c *table.Column, row int) time.Time {
+	if c.Type.Kind == table.Date {
+		return time.Unix(c.Ints[row]*24*60*60, 0).UTC()
+	}
+	return time.UnixMicro(c.Ints[row]).UTC()
+}
+
+// Within returns those of the rows that are within the query's times.
 func (q Query) Within(rows *table.Rows) *table.Rows {
 	if !q.isTimed() {
 		return rows
 	}
 	var picked []int32
-	for row, micros := range rows.Column(table.IngestedAt).Ints {
-		if q.includes(time.UnixMicro(micros)) {
+	times := rows.Column(q.timeColumn())
+	for row, present := range times.Present {
+		if present == 1 && q.includes(TimeAt(times, row)) {
 			picked = append(picked, int32(row))
 		}
 	}
@@ -150,8 +178,8 @@ func (q Query) Within(rows *table.Rows) *table.Rows {
 // countRows opens only the files that the query's bounds cut through.
 func (q Query) countRows(ctx context.Context, lake *sink.Lake, r sink.Reading, emit func(value.Value) error) error {
 	var listed, read int64
-	r.Columns, r.Extents = table.BatchFields[:1], Filter(r.Extents, func(e *journal.Extent) bool {
-		_, all := q.overlaps(e)
+	r.Columns, r.Extents = Needed(r.Table.Fields, []string{q.timeColumn()}, false), Filter(r.Extents, func(e *journal.Extent) bool {
+		_, all := q.overlaps(Statistics(r.Table, e))
 		if all = all && r.Span.Holds(e.Batches()); all {
 			listed += e.Rows
 		}
@@ -182,6 +210,8 @@ func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
 	keys, whole := q.By, len(q.By) == 0
 	if q.Expr != nil {
 		keys, whole = q.Expr.Reads()
+	} else if q.Summary != nil {
+		keys, whole = q.Summary.reads()
 	} else if i := slices.IndexFunc(q.By, func(key string) bool { return schema.Index(key) < 0 }); i >= 0 {
 		var names []string
 		for _, f := range all {
@@ -189,8 +219,20 @@ func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
 		}
 		return nil, config.Errorf("table %s has no column %q; %s", q.Table, q.By[i], config.Suggest(q.By[i], names))
 	}
+	if q.Where != nil {
+		more, all := q.Where.Reads()
+		keys, whole = slices.Concat(keys, more), whole || all
+	}
 	if q.isTimed() {
-		keys = append(slices.Clip(keys), table.IngestedAt)
+		if at := schema.Index(q.timeColumn()); at < 0 || schema.Fields[at].Type.Kind != table.Datetime && schema.Fields[at].Type.Kind != table.Date {
+			return nil, config.Errorf("table %s has no datetime or date column %s", q.Table, q.Time)
+		}
+		keys = append(slices.Clip(keys), q.timeColumn())
+	}
+	if q.OwnColumns {
+		all = slices.DeleteFunc(all, func(f table.Field) bool {
+			return slices.Contains(table.BatchFields, f) && !slices.Contains(keys, f.Name)
+		})
 	}
 	return Needed(all, keys, whole), nil
 }
@@ -205,14 +247,25 @@ func Explain(err error, row value.Value) error {
 
 func (q Query) scan(ctx context.Context, lake *sink.Lake, r sink.Reading, emit func(value.Value) error) error {
 	scanner, each := value.Scanner{Arena: new(value.Arena)}, emit
+	if q.Machine != nil {
+		scanner.Arena = q.Machine.Arena
+	}
 	if q.Expr != nil {
 		program := q.Machine.Compile(q.Expr)
-		scanner.Arena = q.Machine.Arena
 		each = func(row value.Value) error {
 			if err := program.Run(row, emit); err != nil {
 				return Explain(err, row)
 			}
 			return nil
+		}
+	}
+	if q.Where != nil {
+		condition, next := q.Machine.Compile(q.Where), each
+		each = func(row value.Value) error {
+			if holds, err := condition.Value(row); err != nil || !holds.Truthy() {
+				return Explain(err, row)
+			}
+			return next(row)
 		}
 	}
 	return lake.Read(ctx, r, func(p sink.Part) error {

@@ -9,6 +9,7 @@ import (
 // Names that the product gives.
 const (
 	Failures     = "_failures"
+	JobRuns      = "_job_runs"
 	IngestedAt   = "_ingested_at"
 	Batch        = "_batch"
 	RecordColumn = "record"

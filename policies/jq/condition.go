@@ -84,15 +84,24 @@ func mayCompare(key *gojq.Query, op gojq.Operator, other *gojq.Query, stats Stat
 		return true
 	}
 	bounds, known := stats(path[0])
-	literal, _ := other.Run(nil).Next()
+	evaluated, _ := other.Run(nil).Next()
+	literal, _ := (&Machine{Arena: new(value.Arena), Limits: Limits{ValueBytes: math.MaxInt}}).fromGojq(evaluated, 1) // it is a scalar
 	within := func(least, most value.Value) bool {
-		out := exporter{budget: math.MaxInt}
-		low, high := gojq.Compare(out.whole(least, 1), literal), gojq.Compare(out.whole(most, 1), literal)
+		low, high := Compare(least, literal), Compare(most, literal)
 		return map[gojq.Operator]bool{
 			gojq.OpEq: low <= 0 && high >= 0, gojq.OpNe: low != 0 || high != 0, gojq.OpLt: low < 0, gojq.OpLe: low <= 0, gojq.OpGt: high > 0, gojq.OpGe: high >= 0,
 		}[op]
 	}
 	return !known || bounds.HasNull && within(value.Null, value.Null) || !bounds.Least.IsNull() && within(bounds.Least, bounds.Most)
+}
+
+// Compare orders two values as jq does.
+func Compare(a, b value.Value) int {
+	if order, isUsual := compare(a, b); isUsual {
+		return order
+	}
+	out := exporter{budget: math.MaxInt}
+	return gojq.Compare(out.whole(a, value.DeepestNesting), out.whole(b, value.DeepestNesting))
 }
 
 func isScalarLiteral(q *gojq.Query) bool {

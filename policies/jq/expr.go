@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"streamer/internal/value"
+
 	"github.com/itchyny/gojq"
 )
 
@@ -70,6 +72,13 @@ func (l Library) Define(text string) (Library, *Expr, *SourceError) {
 	return Library{l.scope.define(query.FuncDefs)}, all, err
 }
 
+// Bind returns the library with a variable that never changes.
+func (l Library) Bind(variable string, v value.Value) Library {
+	bound := l.scope.bind(variable)
+	*bound.slot = v
+	return Library{bound}
+}
+
 // Expr is a valid expression. It is immutable; each Machine compiles it for itself.
 type Expr struct {
 	query *gojq.Query
@@ -119,10 +128,14 @@ func syntaxHint(text, token string) string {
 var undefined = regexp.MustCompile(`^(?:function|variable) not defined: ([$\w:]+)`)
 
 func (l Library) check(text string, query *gojq.Query, withMeta bool) (*Expr, *SourceError) {
-	e := &Expr{query: query, scope: l.scope, whole: detach(query, l.scope).query}
+	detached := detach(query, l.scope)
+	e := &Expr{query: query, scope: l.scope, whole: detached.query}
 	var variables []string
+	for _, bound := range detached.variables {
+		variables = append(variables, bound.name)
+	}
 	if withMeta {
-		variables = []string{MetaVariable}
+		variables = append(variables, MetaVariable)
 	}
 	_, err := gojq.Compile(e.whole, append(new(Machine).hostFunctions(), gojq.WithVariables(variables))...)
 	if err == nil {
