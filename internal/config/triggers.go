@@ -26,8 +26,8 @@ type Trigger struct {
 	Storage  *Storage  `yaml:"storage" help:"When a file is created, replaced or deleted"`
 }
 
-// Retries says what follows a run that fails.
-type Retries struct {
+// Retry says what follows a run that fails.
+type Retry struct {
 	Retries    *Number  `yaml:"retries" help:"How often a failed run is tried again (3)"`
 	RetryAfter Duration `yaml:"retry_after" help:"The pause before that (30s)"`
 }
@@ -41,7 +41,7 @@ type Schedule struct {
 	Timezone Zone     `yaml:"timezone" help:"The IANA zone of cron, and of times that name none (UTC)"`
 	Start    Time     `yaml:"start" help:"No run is before this (when the job is first seen)"`
 	End      Time     `yaml:"end" help:"No run is after this"`
-	Retries
+	Retry
 }
 
 // Window is a series of tumbling windows.
@@ -53,14 +53,14 @@ type Window struct {
 	Delay          Period   `yaml:"delay" help:"How long after its end a window is run (0s)"`
 	Late           *Period  `yaml:"late" help:"For how long after its end late rows have a window run again (7d)"`
 	MaxConcurrency Count    `yaml:"max_concurrency" help:"Windows that run at once, over all instances (1)"`
-	Retries
+	Retry
 }
 
 // Storage is the events in a folder.
 type Storage struct {
 	Files
 	Events []string `yaml:"events" help:"Any of created, replaced and deleted (created and replaced)"`
-	Retries
+	Retry
 }
 
 // The events of a Storage trigger.
@@ -89,14 +89,14 @@ const Manual = "manual"
 
 // Retrying returns how often, and after what pause, a failed run is tried again.
 func (t *Trigger) Retrying() (times int, after time.Duration) {
-	var given Retries
+	var given Retry
 	switch {
 	case t.Schedule != nil:
-		given = t.Schedule.Retries
+		given = t.Schedule.Retry
 	case t.Window != nil:
-		given = t.Window.Retries
+		given = t.Window.Retry
 	case t.Storage != nil:
-		given = t.Storage.Retries
+		given = t.Storage.Retry
 	}
 	return int(*cmp.Or(given.Retries, new(Number(3)))), time.Duration(cmp.Or(given.RetryAfter, Duration(30*time.Second)))
 }
