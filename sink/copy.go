@@ -16,13 +16,15 @@ import (
 type Copy struct {
 	staging *Staging
 	last    *journal.Extent
-	tags    []string
+	// tags counts, of the sources extents, those whose rows all have each.
+	tags    map[string]int
+	sources int
 	created time.Time
 }
 
 // Copy starts a copy, whose extents the caller adds to the draft.
 func (d *Draft) Copy(ctx context.Context, budget *Budget) *Copy {
-	c := &Copy{staging: d.Stage(ctx, budget, time.Time{})}
+	c := &Copy{staging: d.Stage(ctx, budget, time.Time{}), tags: map[string]int{}}
 	c.staging.cursors = map[string]int64{}
 	return c
 }
@@ -44,7 +46,12 @@ func (c *Copy) Note(p Part) {
 	if c.last = p.Extent; p.Extent.Created.After(c.created) {
 		c.created = p.Extent.Created
 	}
-	c.tags = append(c.tags, p.Extent.Tags...)
+	c.sources++
+	for _, tag := range slices.Compact(slices.Sorted(slices.Values(p.Extent.Tags))) {
+		if c.tags[tag]++; slices.Contains(p.Extent.Mixed, tag) {
+			c.tags[tag]--
+		}
+	}
 }
 
 // Append copies in rows that have been noted.
@@ -57,9 +64,10 @@ func (c *Copy) Cut() { c.staging.Seal() }
 func (c *Copy) Finish() ([]journal.Extent, error) {
 	c.staging.Seal()
 	extents, err := c.staging.Finish()
-	tags := slices.Compact(slices.Sorted(slices.Values(c.tags)))
+	tags := slices.Sorted(maps.Keys(c.tags))
+	mixed := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool { return c.tags[tag] == c.sources })
 	for i := range extents {
-		extents[i].Created, extents[i].Tags = c.created, tags
+		extents[i].Created, extents[i].Tags, extents[i].Mixed = c.created, tags, mixed
 	}
 	return extents, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"streamer/internal/config"
+	"streamer/internal/journal"
 	"streamer/internal/ops"
 	"streamer/internal/query"
 	"streamer/policies"
@@ -42,6 +43,9 @@ func (c *cli) backfillCommand() *cobra.Command {
 
 func (c *cli) sayWhatIsBehind(o *operation, name string) {
 	c.say("Read %s; the policies of %s have seen every stored row.", count(o.Messages, "row"), name)
+	if slices.ContainsFunc(o.Lake.Journal.State().Losses(name), func(loss journal.Loss) bool { return loss.Why == journal.Dropped }) {
+		c.say("Rows that were dropped from %s count as seen; `streamer rebuild %[1]s` derives them again.", name)
+	}
 	for _, policy := range o.Plan.Policies(o.Plan.Config().TableNames()...) {
 		related := slices.Contains(o.Plan.Reach(policy.Table), name) || slices.Contains(o.Plan.Reach(name), policy.Table)
 		if related && policy.Table != name && len(o.Lake.Journal.State().Reader(policy).Unseen) > 0 {

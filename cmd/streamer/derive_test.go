@@ -120,6 +120,41 @@ func TestBackfillAndRebuildNameWhatIsMissing(t *testing.T) {
 	s.fails(exitUsage, "column id of other uses $meta, which table events does not keep", "check")
 }
 
+func TestRebuildKeepsFailuresThatAreTheOnlyCopy(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, chain, "store: false", "long", "error", "")
+	s.ingestIDs("events", 0, 3)
+	s.configure(chain, "", "long", "{id}", "")
+	s.fails(exitUsage, "were never stored", "rebuild", "copy")
+	s.must("replay")
+	s.wantEachOnce("leaf", 3)
+}
+
+func TestARenamedPolicyNeitherRepeatsNorLosesRows(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, chain, "store: false", "long", "{id}", "")
+	s.ingestIDs("events", 0, 3)
+	s.configure(chain, "", "long", "{id}", "")
+	s.ingestIDs("events", 3, 5)
+	s.configure(chain, "", "long", "{id}", "name: renamed")
+	s.fails(exitUsage, "if renamed is its new name", "backfill", "copy")
+	s.fails(exitUsage, "were never stored", "rebuild", "copy")
+	s.configure(chain, "", "long", "{id}", "}, {name: second, source: events, query: '{id: (.id + 2)}'")
+	s.must("backfill", "copy")
+	s.wantEachOnce("leaf", 7)
+}
+
+func TestAReplacementRetiresTheFailuresOfEarlierAppends(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tables: {a: {columns: {id: long}}, b: {columns: {id: long}}}")
+	s.ingestIDs("a", 0, 3)
+	s.offer("b", `{"id":"ingested"}`)
+	s.try("", "append", "b", "--from", "a", `{id: "x"}`)
+	s.want(`{"count":4}`, "failures", "--count")
+	s.must("append", "b", "--from", "a", "--replace", "--yes")
+	s.want(`{"count":1}`, "failures", "--count")
+}
+
 func TestRebuildSwapsRowsTypesAndFailures(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, chain, "", "long", `if .id == 3 then error("no") else {id: (.id + 100)} end`, "")

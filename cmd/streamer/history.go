@@ -168,10 +168,11 @@ func (c *cli) extentsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			offsets := &ops.Offsets{Lake: lake}
 			return c.print(func(p output.Printer) error {
 				for e, err := range query.Filter(t.Each(ctx, lake.Store, t.All()), func(e *journal.Extent) bool { return tag == "" || slices.Contains(e.Tags, tag) }) {
 					if err == nil {
-						err = printExtent(ctx, p, lake, t.Schema, e)
+						err = printExtent(ctx, p, offsets, t.Schema, e)
 					}
 					if err != nil {
 						return err
@@ -185,8 +186,8 @@ func (c *cli) extentsCommand() *cobra.Command {
 	return command
 }
 
-func printExtent(ctx context.Context, p output.Printer, lake *sink.Lake, schema *table.Schema, e *journal.Extent) error {
-	offsets, err := ops.Offsets(ctx, lake, []journal.Extent{*e})
+func printExtent(ctx context.Context, p output.Printer, read *ops.Offsets, schema *table.Schema, e *journal.Extent) error {
+	offsets, err := read.Of(ctx, *e)
 	if err != nil {
 		return err
 	}

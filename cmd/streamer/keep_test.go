@@ -115,6 +115,32 @@ func TestDropATable(t *testing.T) {
 	s.must("verify")
 }
 
+func TestADroppedTableIsRestoredAfterItsPolicyHasMadeItAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, chain, "", "long", "{id}", "")
+	s.ingestIDs("events", 0, 3)
+	dropped := s.next()
+	s.must("drop", "leaf", "--yes")
+	s.ingestIDs("events", 3, 5)
+	s.must("restore", "leaf", dropped)
+	s.must("backfill", "leaf")
+	s.wantEachOnce("leaf", 5)
+	s.must("drop", "copy", "--yes")
+	s.says("`streamer rebuild copy` derives them again", "backfill", "copy")
+}
+
+func TestDropByATagThatOneBatchMixed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tables: {events: {columns: {id: long}}}")
+	s.ingestIDs("events", 0, 2, "--tag", "a", "--tag", "all")
+	s.ingestIDs("events", 2, 4, "--tag", "b", "--tag", "all")
+	s.configure(chain, "", "long", "{id}", "propagate: true")
+	s.must("backfill", "copy")
+	s.must("compact", "copy")
+	s.fails(exitUsage, "cannot be dropped alone", "drop", "copy", "--tag", "a", "--yes")
+	s.want(`{"table":"copy","extents":1,"rows":4}`, "drop", "copy", "--tag", "all", "--yes")
+}
+
 // Whatever is skipped by partition or statistics, the rows must be those of an expression that cannot be analysed.
 func TestQuerySkipsExtentsAndNoRows(t *testing.T) {
 	t.Parallel()

@@ -105,3 +105,29 @@ func TestPurgeCanBeUndoneUntilItIsErased(t *testing.T) {
 	}
 	s.must("verify")
 }
+
+func TestPurgeErasesFilesFromBeforeARebuild(t *testing.T) {
+	t.Parallel()
+	const text = "tables: {events: {columns: {who: string}}, copy: {columns: {%s: string}, policies: [{source: events, query: '{%[1]s: .who}'}]}}"
+	s := newSite(t, text, "old")
+	s.ingestPeople()
+	s.configure(text, "who")
+	s.must("rebuild", "copy")
+	s.must("purge", "events", isPerson, "copy", isPerson, "--now", "--yes")
+	if after := s.traces(person); len(after) > 0 {
+		t.Errorf("the person is still in %v", after)
+	}
+}
+
+func TestUndoDoesNotBringBackWhatWasDropped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tables: {events: {columns: {id: long}}}")
+	s.ingestIDs("events", 0, 3, "--tag", "bad")
+	s.must("purge", "events", ".id == 1", "--yes")
+	dropped := s.next()
+	s.must("drop", "events", "--tag", "bad", "--yes")
+	s.fails(exitUsage, "streamer restore events "+dropped, "purge", "--undo")
+	s.must("restore", "events", dropped)
+	s.must("purge", "--undo")
+	s.wantEachOnce("events", 3)
+}

@@ -85,7 +85,7 @@ func TestErrorsNamePlaceCauseAndFix(t *testing.T) {
 		"tables:\n\ta: {}":                                                                              `indent with spaces`,
 		"tables:\n  a:\n    policies:\n    - {source: a, query: {id}}":                                  `c.yaml:4: query: YAML read this jq as its own list or mapping; put it in single quotes`,
 		"tables:\n  a: {policies: [{source: b, query: .}]}\n  b: {policies: [{source: a, query: .}]}":   `policies form a cycle: a -> b -> a`,
-		"tables:\n  a: {}\n  b: {policies: [{source: a, query: .}, {source: a, query: .}]}":             `give each its own name`,
+		"tables:\n  a: {}\n  b: {policies: [{source: a, query: .}, {source: a, query: .}]}":             `a name of its own`,
 		"functions: |\n  def a: 1;\n  def b: \"${KEY}\";":                                               "c.yaml:3: ${NAME} is not expanded inside jq; write the value here, or put it in a lookup\n    def b: \"${KEY}\";\n            ^",
 		"lake: ${STREAMER_UNSET}":                                                                       `c.yaml:1: lake: the environment variable STREAMER_UNSET is not set`,
 		"batching: {max_age: 30}":                                                                       `write one with a unit`,

@@ -2,6 +2,8 @@ package config
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -30,6 +32,10 @@ func schemaValidator(t *testing.T) func(text []byte) error {
 	return func(text []byte) error {
 		var parsed any
 		if err := yaml.Unmarshal(text, &parsed); err != nil {
+			t.Fatal(err)
+		}
+		asJSON, err := json.Marshal(parsed) // to an editor a time is text
+		if err = cmp.Or(err, json.Unmarshal(asJSON, &parsed)); err != nil {
 			t.Fatal(err)
 		}
 		return compiled.Validate(parsed)

@@ -157,10 +157,8 @@ func (v *validator) policies(t *Table) {
 			continue
 		}
 		v.tableExists(p.Source, p.At("source"))
-		twin := slices.ContainsFunc(t.Policies[:i], func(q *Policy) bool {
-			return q.Source == p.Source && (q.Name == p.Name || q.Name == "" || p.Name == "")
-		})
-		v.require(!twin, p.Pos, "table %s has several policies on %s; give each its own name", t.Name, p.Source)
+		twin := slices.ContainsFunc(t.Policies[:i], func(q *Policy) bool { return q.Source == p.Source && q.Name == p.Name })
+		v.require(!twin, p.Pos, "table %s has several policies on %s; give the new one a name of its own", t.Name, p.Source)
 	}
 	feeds := func(other *Table) bool {
 		return slices.ContainsFunc(other.Policies, func(p *Policy) bool { return p.Source == t.Name && p.Runs() })

@@ -17,6 +17,8 @@ type Extent struct {
 	// Created is the ingestion time of its newest row, unless an ingest gave another.
 	Created time.Time `json:"created"`
 	Tags    []string  `json:"tags,omitempty"`
+	// Mixed has those of the tags that only some of its rows were given.
+	Mixed []string `json:"mixed,omitempty"`
 	// Stats is in the form that a Delta log gives it.
 	Stats json.RawMessage `json:"stats,omitempty"`
 	// Cursor is the entry that added it. It is set in a State.

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,8 +26,10 @@ type Lineage struct {
 	// Direct holds the entries in which rows came other than through a policy.
 	Direct Span `json:"direct,omitzero"`
 	// Reset is the last entry that started it afresh.
-	Reset int64  `json:"reset,omitempty"`
-	Lost  []Loss `json:"lost,omitempty"`
+	Reset int64 `json:"reset,omitempty"`
+	// Recreated says that it did so only by making a dropped table again.
+	Recreated bool   `json:"recreated,omitempty"`
+	Lost      []Loss `json:"lost,omitempty"`
 	// Readers has the policies that have run on it. Any other has seen nothing.
 	Readers []Reader `json:"readers,omitempty"`
 }
@@ -74,6 +77,23 @@ func (s *State) Reader(p Policy) Reader {
 		return Reader{Policy: p, Unseen: []Span{{1, l.Fed}}}
 	}
 	return Reader{Policy: p}
+}
+
+// Misses reports whether the policy has seen none of the rows at some cursors.
+func (r Reader) Misses(span Span) bool {
+	return slices.ContainsFunc(r.Unseen, func(unseen Span) bool { return unseen.Holds(span) })
+}
+
+// Inputs returns the policies that have ever run into some tables, in the order of their sources.
+func (s *State) Inputs(tables ...string) (readers []Reader) {
+	for _, source := range slices.Sorted(maps.Keys(s.Lineage)) {
+		for _, r := range s.Lineage[source].Readers {
+			if slices.Contains(tables, r.Table) {
+				readers = append(readers, r)
+			}
+		}
+	}
+	return readers
 }
 
 func (l Lineage) index(p Policy) int {
@@ -152,13 +172,13 @@ func (s *State) reset(resets []Reset) {
 // recreate lets a table that was dropped be backfilled, unless that would repeat rows in the tables that it feeds.
 func (s *State) recreate(name string) {
 	if len(s.Lineage[name].Readers) == 0 && s.restartInputs(name) {
-		s.Lineage[name] = Lineage{Reset: s.Cursor}
+		s.Lineage[name] = Lineage{Reset: s.Cursor, Recreated: true, Direct: s.Lineage[name].Direct}
 	}
 }
 
 func (s *State) checkCover(c *Change, cover Cover) error {
 	r := s.Reader(cover.Policy)
-	if !c.resets(cover.Table) && (r.Stale || !slices.ContainsFunc(r.Unseen, func(unseen Span) bool { return unseen.Holds(cover.Span) })) {
+	if !c.resets(cover.Table) && (r.Stale || !r.Misses(cover.Span)) {
 		return fmt.Errorf("%w: another writer has run policy %s on entries %s", ErrVoid, cover.Policy, cover.Span)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,7 +90,7 @@ func (o *Operator) BackfillStep(ctx context.Context, policy journal.Policy, upTo
 		} else if reader.Stale {
 			return config.Errorf("table %s was started afresh while policy %s was not running, so a backfill would repeat rows; run `streamer rebuild %s`",
 				policy.Source, policy, policy.Table)
-		} else if err := o.Plan.MissesMeta(policy); err != nil {
+		} else if err := cmp.Or(o.Plan.MissesMeta(policy), o.checkNotRenamed(state, reader)); err != nil {
 			return err
 		}
 		spans, err := o.nextStep(ctx, state.Tables[policy.Source], reader.Unseen)
@@ -111,6 +112,18 @@ func (o *Operator) BackfillStep(ctx context.Context, policy journal.Policy, upTo
 		}, nil)
 	})
 	return found && err == nil, gaps, err
+}
+
+// checkNotRenamed refuses a policy that may have seen its unseen rows under another name.
+func (o *Operator) checkNotRenamed(state *journal.State, reader journal.Reader) error {
+	for _, old := range state.Inputs(reader.Table) {
+		inConfig := slices.ContainsFunc(o.Plan.Config().Table(old.Table).Policies, func(p *config.Policy) bool { return p.Source == old.Source && p.Name == old.Name })
+		if old.Source == reader.Source && !inConfig && slices.ContainsFunc(reader.Unseen, func(span journal.Span) bool { return !old.Misses(span) }) {
+			return config.Errorf("table %s has rows from policy %s, which the config no longer has; if %s is its new name, a backfill would repeat them. "+
+				"Run `streamer rebuild %[1]s`, or, if they are two policies, keep the old one with enabled: false", old.Table, old.Policy, reader.Policy)
+		}
+	}
+	return nil
 }
 
 // nextStep picks the first unseen entries that add up to a batch, or to the extents that hold them.

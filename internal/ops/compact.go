@@ -2,20 +2,14 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/query"
-	"streamer/internal/store"
 	"streamer/internal/table"
 	"streamer/sink"
 )
@@ -30,8 +24,9 @@ type compaction struct {
 	// order spells the settings' order_by, as an extent records it.
 	order string
 	// eager joins whatever can be. Otherwise rows are rewritten only when that at least doubles their extent, or their period is over.
-	eager bool
-	now   time.Time
+	eager   bool
+	now     time.Time
+	offsets Offsets
 }
 
 // Compact joins a table's small extents, and sorts those that are not in its order.
@@ -42,7 +37,7 @@ func (o *Operator) Compact(ctx context.Context, name string, eager bool) error {
 		if err != nil {
 			return err
 		}
-		c := &compaction{Operator: o, table: t, settings: o.Plan.Config().Upkeep(name), eager: eager, now: time.Now()}
+		c := &compaction{Operator: o, table: t, settings: o.Plan.Config().Upkeep(name), eager: eager, now: time.Now(), offsets: Offsets{Lake: o.Lake}}
 		for _, key := range c.settings.OrderBy {
 			if t.Schema.Index(key.Column) < 0 {
 				return config.Errorf("order_by: the lake's table %s has no column %s yet", name, key.Column)
@@ -161,9 +156,11 @@ func (c *compaction) stage(ctx context.Context, draft *sink.Draft, groups [][]jo
 }
 
 func (c *compaction) join(ctx context.Context, draft *sink.Draft, group []journal.Extent) ([]journal.Extent, error) {
-	offsets, err := Offsets(ctx, c.Lake, group)
+	offsets, err := c.offsets.Of(ctx, group...)
 	if err != nil {
 		return nil, err
+	} else if len(offsets) > int(max(64, countRows(group)/100)) { // they would outweigh the rows
+		offsets = nil
 	}
 	out := draft.Copy(ctx, c.Budget)
 	sorter := &sorter{out: out, keys: c.settings.OrderBy, rows: table.NewRows(c.table.Schema), most: int(c.Memory/4) / c.Workers}
@@ -182,40 +179,4 @@ func (c *compaction) join(ctx context.Context, draft *sink.Draft, group []journa
 		extents[i].Full, extents[i].Order, extents[i].Offsets = i < len(extents)-1, c.order, offsets
 	}
 	return extents, err
-}
-
-// Offsets returns, by TOPIC/PARTITION, what the batches of some extents read, as far as the journal still says.
-func Offsets(ctx context.Context, lake *sink.Lake, extents []journal.Extent) (map[string]journal.Span, error) {
-	const atOnce = 16
-	var mu sync.Mutex
-	all, asked := map[string]journal.Span{}, map[int64]bool{}
-	note := func(read map[string]journal.Span) {
-		mu.Lock()
-		defer mu.Unlock()
-		for partition, span := range read {
-			if known, isKnown := all[partition]; isKnown {
-				span = journal.Span{First: min(known.First, span.First), Last: max(known.Last, span.Last)}
-			}
-			all[partition] = span
-		}
-	}
-	var reads errgroup.Group
-	reads.SetLimit(atOnce)
-	for i := range extents {
-		e := &extents[i]
-		if note(e.Offsets); e.Offsets != nil || e.Batches().First < e.Batches().Last || asked[e.Batches().Last] {
-			continue
-		}
-		asked[e.Batches().Last] = true
-		reads.Go(func() error {
-			entry, err := journal.ReadEntry(ctx, lake.Store, e.Batches().Last)
-			if errors.Is(err, store.ErrNotFound) {
-				return nil
-			} else if err == nil {
-				note(consumer.OffsetsRead(&entry.Change))
-			}
-			return err
-		})
-	}
-	return all, reads.Wait()
 }

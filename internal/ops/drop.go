@@ -33,7 +33,7 @@ func (o *Operator) PreviewDrop(ctx context.Context, state *journal.State, d Drop
 	r, err := o.removeWhere(ctx, t, journal.Dropped, func(e *journal.Extent) bool {
 		isMarked, isTagged := slices.Contains(e.Tags, dropBy+strings.TrimPrefix(d.Tag, dropBy)), slices.Contains(e.Tags, d.Tag)
 		picked := (d.Tag == "" || isMarked || isTagged) && (d.Before.IsZero() || e.Created.Before(d.Before))
-		if picked && isTagged && !isMarked && e.Span.First < e.Span.Last {
+		if picked && !isMarked && slices.Contains(e.Mixed, d.Tag) {
 			mixed = config.Errorf("compaction has joined rows tagged %s with others, so they cannot be dropped alone; use `streamer purge`, "+
 				"and give later ingests a tag that starts with %s", d.Tag, dropBy)
 		}
@@ -91,10 +91,28 @@ func Obstacle(state *journal.State, r *journal.Removal, purge string) string {
 	switch others := slices.DeleteFunc(slices.Clone(r.Purges), func(id string) bool { return id == purge }); {
 	case len(others) > 0:
 		return "purge " + others[0] + " has found rows in them"
-	case state.Lineage[r.Table].Reset >= r.Cursor, conflict != nil:
+	case state.Lineage[r.Table].Reset >= r.Cursor && !awaitsBackfill(state, r.Table), conflict != nil:
 		return "the table has been started afresh since"
 	default:
 		return ""
+	}
+}
+
+// awaitsBackfill reports whether a dropped table has been made again, and has been given no old rows yet.
+func awaitsBackfill(state *journal.State, name string) bool {
+	began := func(r journal.Reader) bool { return !r.Misses(journal.Span{First: 1, Last: 1}) }
+	return state.Lineage[name].Recreated && !slices.ContainsFunc(state.Inputs(name), began)
+}
+
+// coverRestored keeps a backfill from repeating the rows that a table gets back after it was made again.
+func (o *Operator) coverRestored(draft *sink.Draft, state *journal.State, r *journal.Removal) {
+	if state.Lineage[r.Table].Reset < r.Cursor || o.Plan.Config().Table(r.Table) == nil {
+		return
+	}
+	for _, p := range o.Plan.Config().Table(r.Table).Policies {
+		if reader := state.Reader(journal.Policy{Table: r.Table, Source: p.Source, Name: p.Name}); len(reader.Unseen) > 0 {
+			draft.Covers = append(draft.Covers, journal.Cover{Policy: reader.Policy, Span: journal.Span{First: 1, Last: min(reader.Unseen[0].Last, r.Cursor)}})
+		}
 	}
 }
 
@@ -129,6 +147,7 @@ func (o *Operator) putBack(ctx context.Context, draft *sink.Draft, state *journa
 	}
 	schema, copies := state.Tables[r.Table].SchemaOf(r), make([][]journal.Extent, len(extents))
 	draft.Need(schema)
+	o.coverRestored(draft, state, r)
 	draft.Reads, draft.Revise = append(draft.Reads, r.Table), append(draft.Revise, journal.Revision{RemovalID: r.RemovalID, Step: journal.Restore, Purge: purge})
 	o.begin(r.Table, r.Rows)
 	err = o.inParallel(ctx, len(extents), func(ctx context.Context, _, i int) (err error) {

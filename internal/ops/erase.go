@@ -94,6 +94,8 @@ func (o *Operator) Undo(ctx context.Context, id string) error {
 					draft.Revise = append(draft.Revise, journal.Revision{RemovalID: r.RemovalID, Step: journal.Spare, Purge: id})
 				} else if obstacle := Obstacle(state, r, id); obstacle != "" {
 					return config.Errorf("the rows of table %s cannot be put back: %s", r.Table, obstacle)
+				} else if drop := droppedSince(state, r); drop != nil {
+					return config.Errorf("the rows of table %s may belong to what entry %d has dropped since; run `streamer restore %[1]s %[2]d`, undo the purge, and drop again", r.Table, drop.Cursor)
 				} else if err := o.putBack(ctx, draft, state, r, id); err != nil {
 					return err
 				}
@@ -108,18 +110,23 @@ func (o *Operator) Undo(ctx context.Context, id string) error {
 	})
 }
 
+func droppedSince(state *journal.State, purged *journal.Removal) *journal.Removal {
+	for _, r := range state.Tables[purged.Table].Removals {
+		if r.Why == journal.Dropped && !r.Restored && r.Cursor > purged.Cursor && r.Span.Overlaps(purged.Span) {
+			return r
+		}
+	}
+	return nil
+}
+
 // Erase deletes every trace of a purge's rows. It can be repeated, and finishes what another began.
 func (o *Operator) Erase(ctx context.Context, id string) error {
 	record, err := o.advancePurge(ctx, id, PurgePending, PurgeErasing)
 	if err != nil || record.Stage == PurgeErased {
 		return err
 	}
-	// A change that had read the rows began before the purge's commit, and so well before this.
-	begun := record.Time.Add(time.Hour)
-	if now := time.Now(); now.Before(begun) {
-		begun = now
-	}
-	if _, err := o.Lake.SweepBegun(ctx, begun); err != nil {
+	// Any change that could read the rows, an undo too, has begun by now.
+	if _, err := o.Lake.SweepBegun(ctx, time.Now()); err != nil {
 		return err
 	} else if err := o.Lake.EmptyTrash(ctx); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"streamer/internal/journal"
 	"streamer/internal/query"
+	"streamer/internal/table"
 	"streamer/policies/jq"
 	"streamer/sink"
 )
@@ -110,27 +111,40 @@ func (p *Purge) survey(ctx context.Context, state *journal.State) (counts []Purg
 			count.Rows, count.Extents = count.Rows+m.count, count.Extents+1
 		}
 		for _, r := range t.Removals {
-			extents, err := r.Read(ctx, p.Lake.Store)
+			rows, err := s.countRemoved(ctx, t, r)
 			if err != nil {
 				return nil, err
 			}
-			found, err := s.find(ctx, t.SchemaOf(r), sink.Listed(extents))
-			if err != nil {
-				return nil, err
-			}
-			for _, m := range found {
-				count.RemovedRows += m.count
-			}
-			if len(found) > 0 {
+			// Before a rebuild, the same rows may have had other values.
+			if count.RemovedRows += rows; rows > 0 || count.Rows > 0 && r.Why == journal.Replaced {
 				count.condemned = append(count.condemned, r)
 			}
-			if len(found) > 0 && r.IsLoss() {
+			if rows > 0 && r.IsLoss() {
 				count.Unrestorable += r.Rows
 			}
 		}
 		counts = append(counts, count)
 	}
 	return counts, nil
+}
+
+// countRemoved counts a removal's rows that match. All may, if the columns that would tell have changed since.
+func (s *sieve) countRemoved(ctx context.Context, t journal.Table, r *journal.Removal) (rows int64, _ error) {
+	read := func(schema *table.Schema) []table.Field {
+		return query.Needed(schema.Stored().Fields, s.matchers[0].keys, s.matchers[0].whole)
+	}
+	if !slices.Equal(read(t.Schema), read(t.SchemaOf(r))) {
+		return r.Rows, nil
+	}
+	extents, err := r.Read(ctx, s.Lake.Store)
+	if err != nil {
+		return 0, err
+	}
+	found, err := s.find(ctx, t.SchemaOf(r), sink.Listed(extents))
+	for _, m := range found {
+		rows += m.count
+	}
+	return rows, err
 }
 
 // Commit takes the rows out of every reader's sight, in one entry, and has them erased after a while.

@@ -18,9 +18,10 @@ import (
 type replacement struct {
 	*Work
 	root string
-	// fill, if set, stages the root's new rows in place of its policies.
-	fill  func() error
-	force bool
+	// fill, if set, stages the root's new rows in place of its policies, as the named source.
+	fill   func() error
+	source string
+	force  bool
 
 	tables []string
 	// inputs are the policies that feed the tables from outside them.
@@ -59,12 +60,19 @@ func (r *replacement) stage(ctx context.Context) error {
 		}
 	}
 	r.fits, r.rederived = append(r.fits, func(latest *journal.State) error { return r.fit(ctx, latest) }), append(r.rederived, r.inputs...)
-	// A transactional failure stays, since its record is in no table.
-	r.retired = append(r.retired, matcher{keys: []string{"transactional", "target", "policy", "input_table"}, matches: func(p sink.Part, row int) (bool, error) {
-		policy, alone := failedPolicy(p.Rows, row)
-		return alone && slices.Contains(r.tables, policy.Table), nil
-	}})
+	r.retired = append(r.retired, r.outdatedFailures())
 	return r.deriveInputs(ctx, r.Draft, r.base)
+}
+
+// outdatedFailures picks those of the tables' policies, and of earlier writes of the kind that fills the root.
+// Any other stays, since its record is in no table.
+func (r *replacement) outdatedFailures() matcher {
+	return matcher{keys: []string{"transactional", "target", "policy", "input_table", "source"}, matches: func(p sink.Part, row int) (bool, error) {
+		if policy, alone := failedPolicy(p.Rows, row); alone {
+			return slices.Contains(r.tables, policy.Table), nil
+		}
+		return r.fill != nil && p.Rows.Column("source").Bytes(row) == r.source && p.Rows.Column("input_table").Bytes(row) == r.root, nil
+	}}
 }
 
 func (r *replacement) refuse(losses []string) error {
@@ -82,6 +90,11 @@ func directRows(name string, span journal.Span) string {
 func (r *replacement) check(ctx context.Context, state *journal.State) error {
 	var losses []string
 	var oldest time.Time
+	note := func(e *journal.Extent) {
+		if first, _ := e.Ingested(); oldest.IsZero() || first.Before(oldest) {
+			oldest = first
+		}
+	}
 	for _, name := range r.tables {
 		t, direct := state.Tables[name], state.Lineage[name].Direct
 		hasDirect := direct != journal.Span{} && !r.Plan.Config().Table(name).Stored()
@@ -89,9 +102,7 @@ func (r *replacement) check(ctx context.Context, state *journal.State) error {
 			if err != nil {
 				return err
 			}
-			if first, _ := e.Ingested(); oldest.IsZero() || first.Before(oldest) {
-				oldest = first
-			}
+			note(e)
 			hasDirect = hasDirect || e.Batches().Overlaps(direct)
 		}
 		if hasDirect && r.isDerived(name) {
@@ -102,9 +113,20 @@ func (r *replacement) check(ctx context.Context, state *journal.State) error {
 		if err := r.Plan.MissesMeta(policy); err != nil {
 			return err
 		}
-		for _, gap := range gapsIn(state, policy, journal.Everything) {
-			wasSeen := !slices.ContainsFunc(state.Reader(policy).Unseen, func(unseen journal.Span) bool { return unseen.Holds(gap.Span) })
-			if wasSeen && !oldest.IsZero() && !oldest.After(gap.Newest) { // a derived row has its input's ingestion time
+	}
+	failed, err := r.newSieve(table.Failures, r.outdatedFailures).findLive(ctx, state, journal.Everything)
+	if err != nil {
+		return err
+	}
+	for _, m := range failed { // which may be the only copies of their rows
+		note(&m.Extent)
+	}
+	for _, reader := range state.Inputs(r.tables...) { // also those that the config has renamed, disabled or lost
+		if !r.isDerived(reader.Table) || slices.Contains(r.tables, reader.Source) {
+			continue
+		}
+		for _, gap := range gapsIn(state, reader.Policy, journal.Everything) {
+			if !reader.Misses(gap.Span) && !oldest.IsZero() && !oldest.After(gap.Newest) { // a derived row has its input's ingestion time
 				losses = append(losses, gap.String())
 			}
 		}

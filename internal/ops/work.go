@@ -167,7 +167,7 @@ func (w *Work) Write(ctx context.Context, write Write) error {
 		return err
 	}
 	if write.Replace {
-		return (&replacement{Work: w, root: write.Source.Table.Name, fill: fill, force: write.Force}).stage(ctx)
+		return (&replacement{Work: w, root: write.Source.Table.Name, fill: fill, source: write.Source.Name, force: write.Force}).stage(ctx)
 	}
 	return fill()
 }
