@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
 	"slices"
@@ -24,6 +25,7 @@ import (
 	"streamer/internal/identity"
 	"streamer/internal/output"
 	"streamer/internal/store/cloud"
+	"streamer/internal/version"
 )
 
 func main() {
@@ -62,8 +64,6 @@ func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}
 	root := c.root()
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(c.stderr)
 	command, err := root.ExecuteContextC(stop)
 	if pprof.StopCPUProfile(); err == nil {
 		return exitDone
@@ -84,8 +84,13 @@ func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io
 
 func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "streamer",
-		Short:         "Turn Kafka and Event Hubs topics into derived Parquet and Delta tables, exactly once",
+		Use:   "streamer",
+		Short: "Turn Kafka and Event Hubs topics into derived Parquet and Delta tables, exactly once",
+		Example: "  streamer demo                                         # see it work, with nothing else installed\n" +
+			"  streamer init --brokers localhost:9092 --topic shop   # write a config for your topic\n" +
+			"  streamer run                                          # ingest, and take edits as you save them\n" +
+			"  streamer query shop --limit 5",
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
@@ -108,13 +113,45 @@ func (c *cli) root() *cobra.Command {
 	flags.StringVar(&c.logLevel, "log-level", "", "`LEVEL` to log from: debug, info, warn or error (default info for run, else warn)")
 	flags.StringVar(&c.profile, "cpu-profile", "", "write a profile for `go tool pprof` to this `FILE`")
 	flags.Lookup("cpu-profile").Hidden = true
-	root.AddCommand(c.demoCommand(), c.runCommand(), c.ingestCommand())
-	root.AddCommand(c.authoringCommands()...)
-	root.AddCommand(c.queryCommand(), c.tablesCommand(), c.extentsCommand(), c.failuresCommand(), c.cursorCommand(), c.journalCommand(), c.verifyCommand())
-	root.AddCommand(c.backfillCommand(), c.rebuildCommand(), c.replayCommand(), c.appendCommand(), c.seekCommand())
-	root.AddCommand(c.compactCommand(), c.dropCommand(), c.restoreCommand(), c.purgeCommand())
-	root.AddCommand(c.outwardCommands()...)
+	root.SetVersionTemplate("streamer {{.Version}} " + runtime.GOOS + "/" + runtime.GOARCH + "\n")
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
+	addGroup(root, "Try it", c.demoCommand(), c.produceCommand())
+	addGroup(root, "Write a config", c.authoringCommands()...)
+	addGroup(root, "Ingest", c.runCommand(), c.ingestCommand(), c.seekCommand())
+	addGroup(root, "Read", append([]*cobra.Command{c.queryCommand(), c.failuresCommand()}, c.outwardCommands()...)...)
+	addGroup(root, "Inspect the lake", c.tablesCommand(), c.extentsCommand(), c.cursorCommand(), c.journalCommand(), c.verifyCommand())
+	addGroup(root, "Derive and mend", c.backfillCommand(), c.rebuildCommand(), c.replayCommand(), c.appendCommand())
+	addGroup(root, "Keep and remove", c.compactCommand(), c.dropCommand(), c.restoreCommand(), c.purgeCommand())
+	c.addCompletion(root)
+	addCobrasCommands(root)
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
+}
+
+// addCobrasCommands adds help and completion ahead of cobra, to give them examples.
+func addCobrasCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for path, example := range map[string]string{
+		"help":                  "streamer help query",
+		"completion":            "source <(streamer completion bash)",
+		"completion bash":       "streamer completion bash > ~/.local/share/bash-completion/completions/streamer",
+		"completion zsh":        `streamer completion zsh > "${fpath[1]}/_streamer"`,
+		"completion fish":       "streamer completion fish > ~/.config/fish/completions/streamer.fish",
+		"completion powershell": "streamer completion powershell >> $PROFILE",
+	} {
+		if command, _, err := root.Find(strings.Fields(path)); err == nil {
+			command.Example = "  " + example
+		}
+	}
 }
 
 func startProfile(path string) error {

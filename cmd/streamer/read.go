@@ -176,9 +176,10 @@ func (c *cli) readableFailure(row value.Value) value.Value {
 
 func (c *cli) tablesCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "tables",
-		Short: "List the lake's tables, with their sizes and columns",
-		Args:  cobra.NoArgs,
+		Use:     "tables",
+		Short:   "List the lake's tables, with their sizes and columns",
+		Example: "  streamer tables\n  streamer tables -o json",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, lake, err := c.openLake(command.Context())
 			if err != nil {
@@ -217,10 +218,11 @@ func (c *cli) describeTable(t journal.Table, unknown map[string]int64) value.Val
 func (c *cli) verifyCommand() *cobra.Command {
 	v := &ops.Verification{Grace: 3 * time.Second}
 	command := &cobra.Command{
-		Use:   "verify",
-		Short: "Check the journal, the extents and the Delta logs against each other",
-		Long:  "Reads the whole lake and prints each disagreement. Exits 1 if any is left. It is safe beside running instances.",
-		Args:  cobra.NoArgs,
+		Use:     "verify",
+		Short:   "Check the journal, the extents and the Delta logs against each other",
+		Long:    "Reads the whole lake and prints each disagreement. Exits 1 if any is left. It is safe beside running instances.",
+		Example: "  streamer verify\n  streamer verify --repair",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if _, v.Lake, err = c.openLake(command.Context()); err != nil {
 				return err

@@ -24,7 +24,8 @@ func (c *cli) statusCommand() *cobra.Command {
 		Short: "Show each source's positions, lag and counts, and the keys that no column took",
 		Long: "Compares what the lake has committed with what the brokers and folders hold. Lag is in offsets, or in files.\n" +
 			"If they cannot be reached, it says so and shows the rest.",
-		Args: cobra.NoArgs,
+		Example: "  streamer status\n  streamer status -o json",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a, err := c.load(c.configPath, zap.WarnLevel)
 			if err != nil {

@@ -27,10 +27,11 @@ func (c *cli) demoCommand() *cobra.Command {
 		d.Command = "go run ./cmd/streamer"
 	}
 	command := &cobra.Command{
-		Use:   "demo",
-		Short: "See the whole product work, on an embedded broker",
-		Long:  "Starts a Kafka broker inside this process, sends it a shop's events, and runs the config on them.\nIf there is no config, it writes one for you to edit.",
-		Args:  cobra.NoArgs,
+		Use:     "demo",
+		Short:   "See the whole product work, on an embedded broker",
+		Long:    "Starts a Kafka broker inside this process, sends it a shop's events, and runs the config on them.\nIf there is no config, it writes one for you to edit.",
+		Example: "  streamer demo\n  streamer demo --keep --duration 5s",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			d.ConfigPath, d.Load = c.configPath, func(path string) (*app.App, error) { return c.load(path, zap.ErrorLevel) }
 			d.Reload = func() (*config.Config, error) { return c.readConfig(c.configPath) }

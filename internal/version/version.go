@@ -3,8 +3,13 @@ package version
 
 import "runtime/debug"
 
-// String returns the module's version.
+// release is set by the linker, in packages and images.
+var release string
+
+// String returns the release's number, or else the version that Go derived from the clone, which is "(devel)" without one.
 func String() string {
-	info, _ := debug.ReadBuildInfo()
-	return info.Main.Version
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return info.Main.Version
+	}
+	return release
 }

@@ -1,7 +1,10 @@
 # A shop's events become four tables. `streamer demo` runs this file on an embedded broker;
 # `streamer run` runs it on your own. Check an edit with `streamer check`; a running streamer takes it when you save.
 
-lake: ./lake
+# The tables go to ./lake, unless a `lake:` line names another folder or a bucket.
+
+# Further files, if there are any. deploy/compose.yaml names one with its own lake, address and token.
+include: ["${STREAMER_INCLUDE:-tables/*.yaml}"]
 
 sources:
   shop:
