@@ -80,7 +80,7 @@ func TestDashboardAndAlertsUseMetricsThatExist(t *testing.T) {
 	if len(missing) < 15 {
 		t.Fatalf("found only %v", missing)
 	}
-	defer func() { t.Log("missing:", missing) }()
+	defer func() { t.Log("missing:", missing) }() // shown if the test fails
 	s.eventually("/metrics has every metric", func() bool {
 		_, metrics := fetch("http://" + address + "/metrics")
 		missing = slices.DeleteFunc(missing, func(name string) bool {

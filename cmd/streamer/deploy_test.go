@@ -137,7 +137,7 @@ type kubernetesObject struct {
 func TestKubernetesManifests(t *testing.T) {
 	s, broker, address := emptySite(t), anyBroker(t), freeAddress()
 	rendered := s.tool("kubectl", "kustomize", repository(t).path("deploy/kubernetes"))
-	if said := s.tool("kubernetes-validate", "--strict", s.write("all.yaml", rendered)); strings.Count(said, "Validated") != 4 {
+	if said := s.tool("kubernetes-validate", "--strict", s.write("all.yaml", rendered)); strings.Count(said, " passed for ") != 4 {
 		t.Error(said)
 	}
 	var merged kubernetesObject
