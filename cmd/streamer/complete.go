@@ -15,7 +15,7 @@ import (
 // lister gives the names in a config that may follow a command's earlier arguments.
 type lister func(c *config.Config, args []string) []string
 
-// listers is by what help calls an argument or a flag's value; or by the flag, with or without its command.
+// listers is by a flag, or by what help calls an argument or a flag's value. A command's name before it narrows it.
 var listers = map[string]lister{
 	"TABLE": listTables, "TARGET": listTables, "--table": listTables,
 	"SOURCE": listSources, "--source": listSources,
@@ -52,7 +52,7 @@ func (c *cli) addCompletion(command *cobra.Command) {
 	if command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			name := argumentName(command.Use, len(args))
-			return c.completer(name, listers[name])(command, args, typed)
+			return c.completer(name, findLister(command.Name()+" "+name, name))(command, args, typed)
 		}
 	}
 	for _, flags := range []*pflag.FlagSet{command.Flags(), command.PersistentFlags()} {
@@ -97,12 +97,17 @@ func (c *cli) flagCompleter(command *cobra.Command, flag *pflag.Flag) cobra.Comp
 	if words != nil {
 		return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
 	}
-	for _, key := range []string{qualified, "--" + flag.Name, name} {
+	return c.completer(name, findLister(qualified, "--"+flag.Name, name))
+}
+
+// findLister returns that of the first key that listers has.
+func findLister(keys ...string) lister {
+	for _, key := range keys {
 		if list, found := listers[key]; found {
-			return c.completer(name, list)
+			return list
 		}
 	}
-	return c.completer(name, nil)
+	return nil
 }
 
 // completer offers what list gives, or files for a value that may be a path. A config that does not load offers nothing.
