@@ -56,7 +56,7 @@ func (s *site) wantStatic(binary string) {
 	s.Helper()
 	file, err := elf.Open(binary)
 	s.check(err)
-	defer file.Close()
+	s.check(file.Close())
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		s.Errorf("%s needs a dynamic loader", binary)
 	}

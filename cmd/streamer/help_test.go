@@ -20,11 +20,12 @@ func newRoot() *cobra.Command {
 // shellWords splits a line's first command, up to any comment, redirection or operator.
 func shellWords(line string) (words []string) {
 	for _, word := range regexp.MustCompile(`'[^']*'|"[^"]*"|\)|[^\s)]+`).FindAllString(line, -1) {
-		if strings.ContainsAny(word[:1], "#<>|&)\\") {
-			break
-		} else if strings.HasPrefix(word, `"$`) { // some value that the shell works out
+		switch {
+		case strings.ContainsAny(word[:1], "#<>|&)\\"):
+			return words
+		case strings.HasPrefix(word, `"$`): // some value that the shell works out
 			word = "0"
-		} else if strings.ContainsAny(word[:1], `'"`) {
+		case strings.ContainsAny(word[:1], `'"`):
 			word = word[1 : len(word)-1]
 		}
 		words = append(words, word)
