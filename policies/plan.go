@@ -12,6 +12,7 @@ import (
 	"streamer/internal/config"
 	"streamer/internal/journal"
 	"streamer/internal/table"
+	"streamer/internal/value"
 	"streamer/policies/jq"
 )
 
@@ -70,7 +71,7 @@ func Compile(c *config.Config) (*Plan, error) {
 	for _, t := range c.Tables {
 		planned := &tablePlan{Table: t, schema: &table.Schema{Name: t.Name, PartitionBy: t.PartitionBy, Raw: t.Raw()}}
 		for _, column := range t.Columns {
-			planned.schema.Fields = append(planned.schema.Fields, table.Field{Name: column.Name, Type: column.Type})
+			planned.schema.Fields = append(planned.schema.Fields, table.Field{Name: value.Name(column.Name), Type: column.Type})
 			planned.from = append(planned.from, parse(column.From, true))
 		}
 		if t.Raw() {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"unique"
 
 	"streamer/internal/config"
 	"streamer/internal/journal"
@@ -71,7 +72,7 @@ func (s *shapes) of(members []value.Member) *shape {
 	keys := s.last.keys
 	same := len(keys) == len(members)
 	for i := 0; same && i < len(members); i++ {
-		same = keys[i] == members[i].Key
+		same = value.SameKey(keys[i], members[i].Key)
 	}
 	if !same {
 		s.last = s.find(members)
@@ -130,7 +131,7 @@ func (s *shapes) use(key string) keyUse {
 	if ok {
 		return use
 	}
-	use = keyUse{key: strings.Clone(key), column: -1}
+	use = keyUse{key: unique.Make(key).Value(), column: -1}
 	use.taken, use.read = s.fromKeys[key]
 	for i, c := range s.table.Columns {
 		if s.table.from[i] == nil && !c.Rest && strings.EqualFold(c.Name, key) && (i < s.table.declared || !use.taken) {

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"errors"
+	"strings"
 
 	"streamer/internal/value"
 )
@@ -65,14 +66,14 @@ func objectLine(pending []byte) int {
 	if end < 0 || end+1 == len(pending) || pending[0] != '{' || pending[end+1] != '{' {
 		return 0
 	}
-	line := bytes.TrimRight(pending[:end], " \t\r")
-	for rest := line; ; {
-		i := bytes.IndexByte(rest, '}')
+	for rest := value.View(pending[:end]); ; {
+		i := strings.IndexByte(rest, '}')
 		if i < 0 {
 			return 0
 		}
-		if rest = bytes.TrimLeft(rest[i+1:], " \t\r"); len(rest) == 0 {
-			return len(line)
+		closed := end - len(rest) + i + 1
+		if rest = rest[value.SkipSpace(rest, i+1):]; rest == "" {
+			return closed
 		} else if rest[0] == '{' || rest[0] == '[' { // perhaps a second value
 			return 0
 		}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/binary"
 	"strings"
 	"time"
 )
@@ -38,19 +39,18 @@ func (d *dayCache) parse(text string) (micros int64, ok bool) {
 		}
 		d.text, d.micros = [dateLength]byte([]byte(text[:dateLength])), midnight.micros
 	}
-	digit := func(i int) int64 {
+	// Each digit's byte becomes its value, and each colon's zero; whatever else was there becomes more than 9.
+	clock := binary.LittleEndian.Uint64([]byte(text[11:seconds])) ^ 0x3030_3a30_303a_3030
+	hour, minute, second := int64(clock&0xff*10+clock>>8&0xff), int64(clock>>24&0xff*10+clock>>32&0xff), int64(clock>>48&0xff*10+clock>>56)
+	ok = (clock+0x7676_7676_7676_7676|clock)&0x8080_8080_8080_8080 == 0
+	for i := seconds + 1; i < last; i++ {
 		ok = ok && text[i]-'0' <= 9
-		return int64(text[i] - '0')
-	}
-	ok = true
-	hour, minute, second := digit(11)*10+digit(12), digit(14)*10+digit(15), digit(17)*10+digit(18)
-	for i := seconds + 1; i < datetimeLength-1; i++ {
-		if micros *= 10; i < last {
-			micros += digit(i)
-		}
+		micros += int64(text[i]-'0') * microsOfDigit[i-seconds-1]
 	}
 	return d.micros + (hour*3600+minute*60+second)*microsPerSecond + micros, ok && hour < 24 && minute < 60 && second < 60
 }
+
+var microsOfDigit = [...]int64{100_000, 10_000, 1000, 100, 10, 1}
 
 func parseClock(text string) (clock, bool) {
 	if t, ok := parseISO(text); ok || !strings.Contains(text, " ") {

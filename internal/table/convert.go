@@ -40,6 +40,10 @@ var (
 
 // Append adds v to c, or leaves c as it was and says why v does not fit.
 func (k *Conversion) Append(c *Column, v value.Value) error {
+	if stored, isUsual := k.usual(c.Type.Kind, v); isUsual {
+		c.AppendInt(stored)
+		return nil
+	}
 	isText := v.Kind() == value.KindString
 	switch kind := c.Type.Kind; {
 	case isText && kind == String:
@@ -89,6 +93,28 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 		c.AppendInt(stored)
 	}
 	return err
+}
+
+// usual is a short way for the values that most fixed-size columns get.
+func (k *Conversion) usual(kind Kind, v value.Value) (stored int64, ok bool) {
+	switch kind {
+	case Int:
+		stored, ok = v.AsInt()
+		return stored, ok && stored == int64(int32(stored))
+	case Real:
+		f, ok := v.AsFloat()
+		if digits, isDigits := v.AsDigits(); isDigits {
+			f, ok = value.ShortReal(digits)
+		}
+		return int64(math.Float64bits(f)), ok
+	case Datetime:
+		if stored, ok = v.AsTime(); !ok {
+			stored, ok = k.lastDay.parse(v.Str())
+		}
+		return stored, ok && k.Format == "" && stored >= firstDay*microsPerDay
+	default:
+		return 0, false
+	}
 }
 
 // AppendJSON adds the JSON text of v: as written for dynamic, and as tojson gives it for string.

@@ -95,8 +95,8 @@ func toInteger(v value.Value, kind Kind) (int64, error) {
 
 func toReal(v value.Value) (float64, error) {
 	const exactUpTo = 1 << 53
-	if unscaled, scale, ok := value.ShortNumber(v.Str()); ok {
-		return float64(unscaled) / math.Pow10(scale), nil
+	if f, ok := value.ShortReal(v.Str()); ok {
+		return f, nil
 	}
 	if number := v.Number(); number.Float != 0 && math.Abs(number.Float) < exactUpTo {
 		return number.Float, nil

@@ -108,19 +108,27 @@ func (r *Rows) Truncate(n int) {
 	}
 }
 
+// extend is append that doubles, where append's quarters would copy a large buffer five times over.
+func extend[T byte | uint32 | int64](dst, src []T) []T {
+	if need := len(dst) + len(src); need > cap(dst) {
+		dst = append(make([]T, 0, max(need, 2*len(dst))), dst...)
+	}
+	return append(dst, src...)
+}
+
 // AppendRange copies rows from up to to of src, which has the same schema.
 func (r *Rows) AppendRange(src *Rows, from, to int) {
 	for i := range r.Columns {
 		c, s := &r.Columns[i], &src.Columns[i]
-		c.Present = append(c.Present, s.Present[from:to]...)
+		c.Present = extend(c.Present, s.Present[from:to])
 		if !c.Type.InBytes() {
-			c.Ints = append(c.Ints, s.Ints[from:to]...)
+			c.Ints = extend(c.Ints, s.Ints[from:to])
 			continue
 		}
 		shift := uint32(len(c.Data)) - s.start(from)
-		c.Data = append(c.Data, s.Data[s.start(from):s.start(to)]...)
+		c.Data = extend(c.Data, s.Data[s.start(from):s.start(to)])
 		old := len(c.Ends)
-		c.Ends = append(c.Ends, s.Ends[from:to]...)
+		c.Ends = extend(c.Ends, s.Ends[from:to])
 		for k := range c.Ends[old:] {
 			c.Ends[old+k] += shift
 		}

@@ -25,7 +25,7 @@ func (c *Column) Value(row int, scanner *value.Scanner) (value.Value, error) {
 	case Decimal:
 		return value.Digits(value.View(c.appendDecimalText(arena.Bytes(longest)[:0], row))), nil
 	case Datetime:
-		return text(AppendDatetime(arena.Bytes(datetimeLength)[:0], c.Ints[row])), nil
+		return value.Time(AppendDatetime(arena.Bytes(datetimeLength + 8)[:0], c.Ints[row]), c.Ints[row]), nil
 	case Date:
 		return text(AppendDatetime(arena.Bytes(datetimeLength)[:0], c.Ints[row]*microsPerDay)[:dateLength]), nil
 	case Timespan:

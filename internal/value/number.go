@@ -56,12 +56,22 @@ func (v Value) parseNumber() Number {
 	return Number{Int: i, Float: float64(i), Class: ClassInt}
 }
 
-// shortDecimal parses a number such as 19.99. Its digits and their power of ten are
-// both exact in a float, so one division rounds as ParseFloat does.
+// shortDecimal parses a number such as 19.99.
 func shortDecimal(text string) (float64, bool) {
 	unscaled, scale, ok := ShortNumber(text)
-	return float64(unscaled) / math.Pow10(scale), ok && scale > 0
+	return scaled(unscaled, scale), ok && scale > 0
 }
+
+// ShortReal is ShortNumber as a float.
+func ShortReal(text string) (float64, bool) {
+	unscaled, scale, ok := ShortNumber(text)
+	return scaled(unscaled, scale), ok
+}
+
+var powersOfTen = [16]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
+
+// scaled rounds as ParseFloat does, since a short number's digits and its power of ten are both exact in a float.
+func scaled(unscaled int64, scale int) float64 { return float64(unscaled) / powersOfTen[scale&15] }
 
 // ShortNumber reads most numbers: digits with at most a point, so few that a double holds them exactly.
 func ShortNumber(text string) (unscaled int64, scale int, ok bool) {

@@ -41,6 +41,11 @@ type Scanner struct {
 	members   []Member
 	unescaped []byte
 	err       *SyntaxError
+
+	// firstKey starts the keys that have been learnt. within is where the next object's are, or nil.
+	firstKey             *knownKey
+	within               **knownKey
+	knownKeys, unlearned int
 }
 
 // failed is returned in place of a position once s.err is set.
@@ -60,7 +65,7 @@ func (s *Scanner) Parse(src string) (Value, error) {
 
 // Next scans the value that starts at or after src[from] and returns the position after it.
 func (s *Scanner) Next(src string, from int) (Value, int, *SyntaxError) {
-	s.src, s.items, s.members = src, s.items[:0], s.members[:0]
+	s.src, s.items, s.members, s.within = src, s.items[:0], s.members[:0], &s.firstKey
 	if s.depthLeft = s.MaxDepth; s.MaxDepth == 0 {
 		s.depthLeft = DeepestNesting
 	}
@@ -120,17 +125,17 @@ func (s *Scanner) value(i int) (Value, int) {
 	case '[':
 		return s.array(i)
 	case 't':
-		return Bool(true), s.word(i, "true")
+		return Bool(true), s.literal(i, "true")
 	case 'f':
-		return Bool(false), s.word(i, "false")
+		return Bool(false), s.literal(i, "false")
 	case 'n':
-		return Value{}, s.word(i, "null")
+		return Value{}, s.literal(i, "null")
 	default:
 		return s.number(i)
 	}
 }
 
-func (s *Scanner) word(i int, word string) int {
+func (s *Scanner) literal(i int, word string) int {
 	for k := range len(word) {
 		if i+k >= len(s.src) || s.src[i+k] != word[k] {
 			return s.fail(i+k, "expected a value")
@@ -162,17 +167,30 @@ func (s *Scanner) object(start int) (Value, int) {
 		return Value{}, failed
 	}
 	c, i := s.token(start + 1)
-	for more := c != '}'; more; {
+	outer := s.within
+	for place, more := outer, c != '}'; more; {
 		if c != '"' {
 			return Value{}, s.fail(i, "expected a key in double quotes")
 		}
-		// Plain keys and strings are most of a record, so they have a short way.
 		var m Member
-		if end := plainRun(src, i+1); end+1 < len(src) && src[end] == '"' && src[end+1] == ':' {
-			m.Key, i = src[i+1:end], end+2
-		} else if m.Key, i = s.key(i + 1); i == failed {
-			return Value{}, failed
+		var known *knownKey
+		if place != nil {
+			known = *place
 		}
+		if from := i + 1; known != nil && known.isAt(src, from) {
+			m.Key, i = known.name, from+len(known.spelled)
+		} else {
+			if m.Key, i = s.key(from); i == failed {
+				return Value{}, failed
+			} else if place != nil && src[i-2] == '"' { // white space must be counted each time
+				known = s.learn(place, m.Key, src[from:i])
+			}
+		}
+		var inner **knownKey
+		if place = nil; known != nil {
+			place, inner = &known.next, &known.inner
+		}
+		// Plain strings are most of a record, so they have a short way.
 		if i < len(src) && src[i] == '"' {
 			if end := plainRun(src, i+1); end < len(src) && src[end] == '"' {
 				m.Value, i = String(src[i+1:end]), end+1
@@ -181,6 +199,7 @@ func (s *Scanner) object(start int) (Value, int) {
 				m.Value, i = String(text), end
 			}
 		} else {
+			s.within = inner
 			m.Value, i = s.value(i)
 		}
 		if i == failed {
@@ -207,12 +226,15 @@ func (s *Scanner) object(start int) (Value, int) {
 	members := s.Arena.Members(n + 1)
 	copy(members, s.members[base:])
 	members[n] = Member{Key: s.src[start : i+1]}
-	s.members = s.members[:base]
+	s.members, s.within = s.members[:base], outer
 	return s.leave(Object(members[:n]), spaces), i + 1
 }
 
 // key scans from just after a key's opening quote to just after its colon.
 func (s *Scanner) key(start int) (string, int) {
+	if src, end := s.src, plainRun(s.src, start); end+1 < len(src) && src[end] == '"' && src[end+1] == ':' {
+		return src[start:end], end + 2
+	}
 	key, i := s.string(start)
 	if i == failed {
 		return "", failed

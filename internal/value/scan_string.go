@@ -1,21 +1,26 @@
 package value
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+	"unsafe"
 )
+
+// word loads eight bytes, the first lowest.
+func word(src string, i int) uint64 {
+	return binary.LittleEndian.Uint64(unsafe.Slice(unsafe.StringData(src), len(src))[i : i+8])
+}
 
 // plainRun returns the first position from i on that holds a quote, a
 // backslash, a control character or a byte outside ASCII; else len(src).
 func plainRun(src string, i int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(src); i += 8 {
-		b := src[i : i+8]
-		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		w := word(src, i)
 		// A borrow can flag a later byte wrongly, but never the first one flagged.
 		if stop := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ') | w) & highs; stop != 0 {
 			return i + bits.TrailingZeros64(stop)/8

@@ -3,6 +3,7 @@
 package value
 
 import (
+	"encoding/binary"
 	"math"
 	"unsafe"
 )
@@ -36,7 +37,9 @@ const (
 	flagCompact = 1 << 5
 	// flagDistinct is on an object that is known to have each key once.
 	flagDistinct = 1 << 6
-	tagBits      = 8
+	// flagTime is on a string that is followed by the time that it spells.
+	flagTime = 1 << 7
+	tagBits  = 8
 )
 
 // Value is an immutable JSON value; the zero Value is null. It borrows its
@@ -98,6 +101,20 @@ func Digits(s string) Value { return tagged(unsafe.Pointer(unsafe.StringData(s))
 
 // String returns a string.
 func String(s string) Value { return tagged(unsafe.Pointer(unsafe.StringData(s)), len(s), KindString) }
+
+// Time returns a string that remembers the microseconds that it spells. text must have room for eight more bytes.
+func Time(text []byte, micros int64) Value {
+	binary.LittleEndian.PutUint64(text[len(text):len(text)+8], uint64(micros))
+	return tagged(unsafe.Pointer(unsafe.SliceData(text)), len(text), KindString|flagTime)
+}
+
+// AsTime returns the microseconds of a value made by Time.
+func (v Value) AsTime() (micros int64, ok bool) {
+	if v.tag()&flagTime == 0 {
+		return 0, false
+	}
+	return int64(binary.LittleEndian.Uint64(unsafe.Slice((*byte)(v.ptr), v.length()+8)[v.length():])), true
+}
 
 // Array returns an array that borrows items.
 func Array(items []Value) Value {
@@ -179,11 +196,11 @@ type Key struct {
 // In is Get.
 func (k *Key) In(object Value) Value {
 	members := object.Members()
-	if object.n&flagDistinct != 0 && k.at < len(members) && members[k.at].Key == k.Name {
+	if object.n&flagDistinct != 0 && k.at < len(members) && SameKey(members[k.at].Key, k.Name) {
 		return members[k.at].Value
 	}
 	for i := len(members) - 1; i >= 0; i-- {
-		if members[i].Key == k.Name {
+		if SameKey(members[i].Key, k.Name) {
 			k.at = i
 			return members[i].Value
 		}

@@ -178,7 +178,7 @@ func (c *compiler) index(base *gojq.Term, index *gojq.Index, s *scope) node {
 		container = c.term(base, s)
 	}
 	if key, ok := literalKey(index); ok {
-		finder := &value.Key{Name: key}
+		finder := &value.Key{Name: value.Name(key)}
 		get := node{one: func(in value.Value) (value.Value, error) {
 			if kind := in.Kind(); kind == value.KindObject || kind == value.KindNull {
 				return finder.In(in), nil
@@ -261,7 +261,7 @@ func (c *compiler) object(t *gojq.Term, s *scope) node {
 			return c.fallback(ofTerm(t), s)
 		}
 		if name, ok := literalText(key); ok {
-			members[i].Key, keys[i], distinct[name] = name, value.String(name), true
+			members[i].Key, keys[i], distinct[name] = value.Name(name), value.String(name), true
 		} else {
 			operands = append(operands, operand{c.query(key, s), &keys[i]})
 		}
