@@ -120,6 +120,7 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 	if len(chunk.Messages) == 0 && chunk.Rows == nil {
 		return
 	}
+	b.Meter.Took(size)
 	previous, turn := open.turn, make(chan struct{})
 	err := b.workers.start(b.failed, open, size, func(runner *policies.Runner) {
 		defer close(turn)
@@ -127,6 +128,7 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 			if <-previous; chunk.Counted != nil {
 				chunk.Counted(counts)
 			}
+			b.Meter.Ran(tables, counts, runner.Usage())
 			if err := open.append(tables, counts); err != nil {
 				return stagingError{err}
 			}

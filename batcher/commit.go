@@ -26,7 +26,7 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 	<-previous.decided
 	var state *journal.State
 	if b.take(sealed, extents) && b.into == nil {
-		state = b.decide(sealed)
+		state = b.decide(sealed, reason)
 	}
 	close(sealed.decided)
 
@@ -38,6 +38,7 @@ func (b *batcher) commit(sealed *batch, previous steps, reason string) {
 		b.fail(err)
 		return
 	}
+	b.Meter.Published(time.Since(started))
 	b.logCommit(&sealed.draft.Change, reason, time.Since(started))
 }
 
@@ -69,7 +70,7 @@ func (b *batcher) take(sealed *batch, extents []journal.Extent) bool {
 }
 
 // decide commits a batch and returns the state after it, or drops it and returns nil.
-func (b *batcher) decide(sealed *batch) (state *journal.State) {
+func (b *batcher) decide(sealed *batch, reason string) (state *journal.State) {
 	sealed.draft.Marks = sealed.marks
 	// A later batch's failure must not cut this short: until it returns, the change may have committed.
 	err := b.retry(b.work, faultCommitting, func() (err error) {
@@ -77,6 +78,7 @@ func (b *batcher) decide(sealed *batch) (state *journal.State) {
 		return err
 	})
 	if errors.Is(err, journal.ErrVoid) {
+		b.Meter.Voided()
 		sealed.staging.Discard(b.work)
 	}
 	if err != nil {
@@ -85,6 +87,7 @@ func (b *batcher) decide(sealed *batch) (state *journal.State) {
 	}
 	b.committed.Store(true)
 	b.Health.Report(faultStaging, nil)
+	b.Meter.Committed(&sealed.draft.Change, sealed.bytes.Load(), reason)
 	if b.Observe != nil {
 		b.Observe(&sealed.draft.Change)
 	}

@@ -20,6 +20,7 @@ const (
 	faultPublishing Fault = "committed rows cannot be published"
 	faultRegistry   Fault = "the schema registry cannot be reached"
 	faultForeign    Fault = "a Delta log cannot be extended"
+	FaultLake       Fault = "the lake cannot be reached"
 
 	FaultConfig   Fault = "the edited config is refused, and the last good one is running"
 	FaultLookup   Fault = "a lookup cannot be refreshed, and its last snapshot is in use"
@@ -31,6 +32,14 @@ const (
 func (f Fault) IsWarning() bool {
 	return f == FaultConfig || f == FaultLookup || f == FaultBackfill || f == FaultUpkeep
 }
+
+// IsOfLake reports whether the fault keeps rows from being committed or published, whatever their source.
+func (f Fault) IsOfLake() bool {
+	return f == FaultLake || f == faultStaging || f == faultCommitting || f == faultPublishing
+}
+
+// IsOfSource reports whether the fault keeps a source from being read.
+func (f Fault) IsOfSource() bool { return f == FaultStopped || f == faultReading || f == faultRegistry }
 
 // Health is one pipeline's present faults. It logs them as they come, last and go. It is safe for concurrent use.
 type Health struct {

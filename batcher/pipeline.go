@@ -40,6 +40,8 @@ type Pipeline struct {
 	Label func(*journal.Extent)
 	// Observe, if set, is called with each batch once it is committed, in order.
 	Observe func(*journal.Change)
+	// Meter may be nil.
+	Meter Meter
 
 	rate    failureRate
 	workers *workers
@@ -72,6 +74,9 @@ func (p *Pipeline) Stage(ctx context.Context, draft *sink.Draft, feed func(conte
 func (p *Pipeline) begin() {
 	if p.workers == nil {
 		p.workers = newWorkers(p)
+	}
+	if p.Meter == nil {
+		p.Meter = noMeter{}
 	}
 }
 

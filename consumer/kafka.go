@@ -32,8 +32,9 @@ type Kafka struct {
 	// Reachable is told of each fault in reaching the brokers while reading, and nil when they answer.
 	Reachable func(error)
 
-	drainTo offsets
-	member  *member
+	drainTo  offsets
+	member   *member
+	backlogs backlogs
 
 	// mu guards the fields below it, and keeps acknowledgements in order.
 	mu      sync.Mutex
@@ -72,6 +73,7 @@ func (k *Kafka) Read(ctx context.Context, to Receiver) error {
 	k.setReading(r)
 	defer r.client.CloseAllowingRebalance()
 	defer k.setReading(nil)
+	defer r.closing.Store(true)
 	err = r.poll(ctx)
 	flushErr := to.Flush()
 	if cut, ok := errors.AsType[*kgo.ErrDataLoss](err); ok && k.Source.EventHubs == nil { // where it is a false alarm
@@ -136,7 +138,7 @@ func (k *Kafka) groupOptions(r *reading, state *journal.State) []kgo.Opt {
 		kgo.ConsumerGroup(k.group(state)), kgo.Balancers(balancers[settings.Balancer]()),
 		kgo.SessionTimeout(timeout), kgo.HeartbeatInterval(min(timeout/6, 3*time.Second)),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.AdjustFetchOffsetsFn(r.assigned), kgo.OnPartitionsRevoked(r.revoked), kgo.OnPartitionsLost(r.revoked),
+		kgo.OnPartitionsAssigned(r.joined), kgo.AdjustFetchOffsetsFn(r.assigned), kgo.OnPartitionsRevoked(r.revoked), kgo.OnPartitionsLost(r.revoked),
 		// Markers are kept so that a position can reach the log's end.
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.KeepRetryableFetchErrors(),
 		// By default the client would jump over deleted records without a word.
@@ -167,7 +169,7 @@ func (k *Kafka) Committed(ctx context.Context, state *journal.State) {
 	if k.committed == nil || state.Cursor > k.committed.Cursor {
 		k.committed = state
 	}
-	if k.reading == nil {
+	if k.Backlogs(k.committed); k.reading == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, acknowledgeWithin)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -31,6 +33,8 @@ type reading struct {
 	generation journal.Mark
 	// stuck belongs to the polling goroutine.
 	stuck map[partition]*stuck
+	// closing says that partitions are given up only because the Read has ended.
+	closing atomic.Bool
 
 	// owned guards the fields below it.
 	owned sync.Mutex
@@ -40,6 +44,16 @@ type reading struct {
 	identities   map[string]string
 	// placedAt is the cursor of the last assignment; an earlier state may be of an earlier generation.
 	placedAt int64
+}
+
+// joined forgets the backlogs of partitions that an earlier Read had, and this one was not given.
+func (r *reading) joined(_ context.Context, _ *kgo.Client, gained map[string][]int32) {
+	r.owned.Lock()
+	defer r.owned.Unlock()
+	r.backlogs.disown(func(p partition) bool {
+		_, kept := r.next[p]
+		return !kept && !slices.Contains(gained[p.topic], p.number)
+	})
 }
 
 // assigned starts newly gained partitions at the journal's positions, whatever the group has.
@@ -71,6 +85,7 @@ func (r *reading) gain(placed *placement, gained map[string]map[int32]kgo.Offset
 			}
 			// With no epoch the client makes no check of its own at the start, which Event Hubs would set off falsely.
 			r.next[p], numbers[number] = at, kgo.NewOffset().At(at).WithEpoch(-1)
+			r.backlogs.own(p, at, placed.end[p])
 		}
 	}
 	r.Log.Info("reading", zap.Int("partitions", len(r.next)))
@@ -85,6 +100,7 @@ func (r *reading) revoked(_ context.Context, _ *kgo.Client, lost map[string][]in
 	if err := r.to.Flush(); err != nil {
 		r.fail(err)
 	}
+	r.backlogs.disown(func(p partition) bool { return !r.closing.Load() && slices.Contains(lost[p.topic], p.number) })
 	r.owned.Lock()
 	defer r.owned.Unlock()
 	for topic, numbers := range lost {
@@ -230,6 +246,7 @@ func (r *reading) handOnRecords(topic *kgo.FetchTopic, fetched *kgo.FetchPartiti
 		for size := 0; count < min(len(records), chunkMessages) && size < chunkBytes; count++ {
 			size += len(records[count].Value)
 		}
+		r.backlogs.handOn(p, records[:count], fetched.HighWatermark)
 		if err := r.advance(p, records[count-1].Offset+1, r.messages(records[:count])); err != nil {
 			return err
 		}

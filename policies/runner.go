@@ -49,6 +49,8 @@ type Runner struct {
 	// pending estimates the bytes of rows not yet output, and flushed those that are.
 	pending, flushed int
 	output           Output
+	usage            map[journal.Policy]Usage
+	stopwatch        stopwatch
 
 	// evolves says that a target may want columns. A scout only finds out which. runRest has one run the rest of the chunk.
 	evolves, scouting bool
@@ -83,6 +85,8 @@ type addedRow struct {
 	index  int
 	// counted is the shape whose unread keys were counted for the row, if any were.
 	counted *shape
+	// by is the policy that gave the row, if one did.
+	by *reader
 	// readers run on row.
 	readers []*reader
 	row     value.Value
@@ -104,6 +108,8 @@ type reader struct {
 	program *jq.Program
 	emit    func(value.Value) error
 	outputs int
+	// used is since the last flush.
+	used Usage
 	// seesBatch says that the policy names _ingested_at or _batch. Others do not
 	// get them, so that they give the same rows whenever they run.
 	seesBatch bool
@@ -120,7 +126,7 @@ func (p *Plan) NewRunner(source *config.Source) *Runner {
 	in := p.inputs[source.Name]
 	r := &Runner{
 		plan: p, input: in, decoder: in.codec.NewDecoder(), keyDecoder: in.keyCodec.NewDecoder(),
-		machine: p.NewMachine(), failures: table.NewRows(failureSchema),
+		machine: p.NewMachine(), failures: table.NewRows(failureSchema), usage: map[journal.Policy]Usage{},
 	}
 	r.machine.Meta = func() value.Value {
 		if in := r.storedInput; r.meta.IsNull() && in != nil {
@@ -191,7 +197,8 @@ func (r *Runner) newReader(policy *policyPlan) *reader {
 		if fault := r.addRow(into, v); fault != nil {
 			return fault
 		}
-		if r.machine.Arena.Used > r.machine.Limits.ValueBytes {
+		r.added[len(r.added)-1].by = p
+		if p.used.Rows++; r.machine.Arena.Used > r.machine.Limits.ValueBytes {
 			return value.ErrTooLarge
 		}
 		return nil
@@ -222,7 +229,7 @@ func (r *Runner) Run(batch Batch, origin format.Origin, messages []format.Messag
 }
 
 func (r *Runner) start(batch Batch, origin format.Origin, output Output) {
-	r.batch, r.output, r.machine.Now, r.flushed = batch, output, batch.Time, 0
+	r.batch, r.output, r.machine.Now, r.flushed, r.stopwatch = batch, output, batch.Time, 0, stopwatch{}
 	if r.built != r.plan.grown.Load() {
 		r.build()
 	}
@@ -248,6 +255,7 @@ func (r *Runner) flush() error {
 		t.direct, t.passed = false, false
 	}
 	r.counts.Failures = int64(r.failures.Len())
+	r.sumUsage()
 	tables := r.stored
 	if r.stamping {
 		tables = r.stampedRows()
@@ -372,12 +380,12 @@ func (r *Runner) runRecord(record value.Value) {
 // propagate runs the policies on the rows added so far, and on theirs. It stops at a transactional one that fails.
 func (r *Runner) propagate() (*policyPlan, error) {
 	arena := r.machine.Arena
+	r.stopwatch.nextRecord()
 	for i := 0; i < len(r.added); i++ {
 		input := r.added[i]
 		for _, policy := range input.readers {
 			mark, used := len(r.added), arena.Used
-			policy.outputs = 0
-			err := policy.program.Run(r.inputFor(policy, input.row), policy.emit)
+			err := r.runPolicy(policy, input.row)
 			switch {
 			case err == nil:
 			case policy.Transactional:
@@ -396,6 +404,16 @@ func (r *Runner) propagate() (*policyPlan, error) {
 		}
 	}
 	return nil, nil //nolint:nilnil // none failed
+}
+
+func (r *Runner) runPolicy(policy *reader, row value.Value) error {
+	if policy.outputs = 0; r.stopwatch.weight == 0 {
+		return policy.program.Run(r.inputFor(policy, row), policy.emit)
+	}
+	started := time.Now()
+	err := policy.program.Run(r.inputFor(policy, row), policy.emit)
+	policy.used.Time += time.Since(started) * r.stopwatch.weight
+	return err
 }
 
 func (r *Runner) inputFor(policy *reader, row value.Value) value.Value {
@@ -439,6 +457,9 @@ func (r *Runner) undo(mark int) {
 		}
 		if counted := r.added[i].counted; counted != nil {
 			counted.rows--
+		}
+		if by := r.added[i].by; by != nil {
+			by.used.Rows--
 		}
 	}
 	r.added = r.added[:mark]

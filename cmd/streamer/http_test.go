@@ -87,3 +87,86 @@ func TestIdempotencyKeysHoldAcrossInstances(t *testing.T) {
 	clients.Wait()
 	s.wantEachOnce("events", keys)
 }
+
+// client asks one daemon, with some headers.
+type client struct {
+	*site
+	address string
+	headers []string
+}
+
+func (c client) with(headers ...string) client {
+	c.headers = slices.Concat(c.headers, headers)
+	return c
+}
+
+func (c client) as(role string) client { return c.with("Authorization", "Bearer "+role+"-"+token) }
+
+const roleTokens = "tokens: {v: {token: viewer-" + token + ", role: viewer}, i: ingestor-" + token + ", a: {token: admin-" + token + ", role: admin}}\n"
+
+// ask takes a request as "METHOD PATH BODY".
+func (c client) ask(line string) (status int, answer string) {
+	parts := append(strings.SplitN(line, " ", 3), "")
+	request, err := http.NewRequest(parts[0], "http://"+c.address+parts[1], strings.NewReader(parts[2]))
+	c.check(err)
+	for pair := range slices.Chunk(c.headers, 2) {
+		request.Header.Set(pair[0], pair[1])
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(body)
+}
+
+func (c client) gets(line string, status int, words ...string) string {
+	c.Helper()
+	got, answer := c.ask(line)
+	if got != status || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(answer, word) }) {
+		c.Errorf("%.200s with %v: %d %.1500s\nwant %d and %q", line, c.headers, got, answer, status, words)
+	}
+	return answer
+}
+
+func (c client) awaits(line string, status int, words string) {
+	c.Helper()
+	c.eventually(fmt.Sprint(line, " gives ", status, " and ", words), func() bool {
+		got, answer := c.ask(line)
+		return got == status && strings.Contains(answer, words)
+	})
+}
+
+// metric is -1 if there is no such series.
+func (c client) metric(series string) float64 {
+	_, text := c.ask("GET /metrics")
+	_, rest, _ := strings.Cut(text, "\n"+series+" ")
+	number := -1.0
+	_, _ = fmt.Sscan(rest, &number)
+	return number
+}
+
+func (c client) awaitMetric(series string, want float64) {
+	c.Helper()
+	c.eventually(fmt.Sprint(series, " is ", want), func() bool { return c.metric(series) == want })
+}
+
+// daemon runs a config on some records of the table events.
+func (s *site) daemon(config, records string) (client, *process) {
+	s.Helper()
+	c := client{site: s, address: freeAddress()}
+	s.configure("listen: %s\n%s", c.address, config)
+	if records != "" {
+		_, _, _ = s.try(records, "ingest", "events", "-") // some are meant to fail
+	}
+	p := s.start("run")
+	c.awaits("GET /readyz", http.StatusOK, "running")
+	return c, p
+}
+
+func play(source, table, query string) string {
+	body, _ := json.Marshal(map[string]string{"source": source, "table": table, "query": query})
+	return "POST /v1/playground " + string(body)
+}

@@ -87,7 +87,10 @@ func (k *keeper) backfill(ctx context.Context) error {
 
 func (k *keeper) backfillStep(ctx context.Context, o *ops.Operator, policy journal.Policy, upTo int64) (bool, error) {
 	var read int64
-	o.Observe = func(c *journal.Change) { read = c.Counts.Messages }
+	o.Observe = func(c *journal.Change) {
+		read = c.Counts.Messages
+		k.metrics.Added(c)
+	}
 	found, gaps, err := o.BackfillStep(ctx, policy, upTo)
 	if !found {
 		return false, err

@@ -12,6 +12,7 @@ import (
 	"streamer/batcher"
 	"streamer/consumer"
 	"streamer/internal/config"
+	"streamer/internal/server"
 )
 
 // Files are looked at, not watched, since that also works through a swapped link and on a network mount.
@@ -52,11 +53,11 @@ func (d *daemon) watch(loaded string) {
 		now := stamp(current)
 		isDue := now == seen && (now != loaded || !refusedAt.IsZero() && time.Since(refusedAt) > retryEvery)
 		if seen = now; d.Reload != nil && (asked || isDue && !slices.ContainsFunc(current.Files(), consumer.IsOpenForWriting)) {
-			err := d.reload(now)
+			isRetry, err := now == loaded && !asked, d.reload(now)
 			if loaded, refusedAt = now, (time.Time{}); errors.Is(err, errStillChanging) {
 				loaded = ""
 			} else if d.stop.Err() == nil {
-				d.health.Report(batcher.FaultConfig, err)
+				d.noteEdit(err, isRetry)
 			}
 			if err != nil {
 				refusedAt = time.Now()
@@ -85,14 +86,14 @@ func (d *daemon) reload(expected string) error {
 	}
 	plan, err := d.prepare(d.stop, next)
 	if err != nil {
-		return err
+		return errors.New(server.Secrets(next).Clean(err.Error())) // the page knows only the running config's
 	}
 	state, err := d.lake.Define(d.stop, "run", plan.Schemas())
 	if err != nil {
 		return err
 	}
-	if next.Listen != d.Config.Listen || next.Memory != d.Config.Memory {
-		d.Log.Warn("listen and memory keep their old values until streamer is restarted")
+	if next.Listen != d.Config.Listen || next.TLS != d.Config.TLS || next.Memory != d.Config.Memory {
+		d.Log.Warn("listen, tls and memory keep their old values until streamer is restarted")
 	}
 	d.apply(plan)
 	d.Log.Info("reloaded the config")

@@ -1,12 +1,10 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"sync"
@@ -18,6 +16,7 @@ import (
 	"streamer/batcher"
 	"streamer/internal/config"
 	"streamer/internal/journal"
+	"streamer/internal/metrics"
 	"streamer/internal/server"
 	"streamer/policies"
 	"streamer/sink"
@@ -32,6 +31,8 @@ type RunOptions struct {
 	// Reload, if set, reads the config again. It is called when one of its files changes, or Hangup has a value.
 	Reload func() (*config.Config, error)
 	Hangup <-chan os.Signal
+	// Serving, if set, is told the status page's address. Any free port will then do, if the default one is taken.
+	Serving func(address string)
 }
 
 // No configured source can have these names.
@@ -46,11 +47,13 @@ const (
 type daemon struct {
 	*App
 	RunOptions
-	lake   *sink.Lake
-	budget *sink.Budget
-	ingest server.Ingest
-	health *batcher.Health
-	plan   atomic.Pointer[policies.Plan]
+	lake    *sink.Lake
+	budget  *sink.Budget
+	server  *server.Server
+	metrics *metrics.Metrics
+	edits   atomic.Pointer[server.Edits]
+	health  *batcher.Health
+	plan    atomic.Pointer[policies.Plan]
 
 	// stop ends reading, and work outlasts it. allStopped is told when no source can go on.
 	stop, work context.Context //nolint:containedctx // pipelines are started at any time
@@ -68,14 +71,13 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	if err != nil {
 		return err
 	}
-	d.ingest.Use(plan, httpSource)
-	if !options.Drain {
-		stopServing, err := d.serve(stop)
-		if err != nil {
-			return err
-		}
-		defer stopServing()
+	d.newServer(stop)
+	d.server.Use(plan, httpSource)
+	stopServing, err := d.serve(stop)
+	if err != nil {
+		return err
 	}
+	defer stopServing()
 	if d.lake, err = a.openForWriting(stop, plan.Schemas(), "run", d.retrier(d.health)); err != nil {
 		return err
 	}
@@ -86,6 +88,7 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	defer d.allStopped()
 	d.budget = sink.NewBudget(a.Config.Heap())
 	d.apply(plan)
+	d.server.Lake.Store(d.lake)
 	if options.Drain {
 		if err := d.wait(); err != nil {
 			return err
@@ -99,6 +102,10 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	keeper := newKeeper(d)
 	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultBackfill, keeper.backfill) })
 	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultUpkeep, keeper.upkeep) })
+	if d.serves() {
+		background.Go(d.keepSampling)
+		go d.keepProbing()
+	}
 	d.watch(watched)
 	background.Wait()
 	return d.wait()
@@ -114,8 +121,15 @@ func (d *daemon) retrier(health *batcher.Health) batcher.Retrier {
 // prepare checks a config, and gives its plan a source for HTTP if it needs one.
 func (d *daemon) prepare(ctx context.Context, c *config.Config) (*policies.Plan, error) {
 	plan, err := d.check(ctx, c, d.Compile)
-	if err != nil || len(c.Tokens) == 0 || d.Config.Listen == config.ListenOff || d.Drain {
+	if err != nil || !d.serves() {
 		return plan, err
+	} else if c.TLS.Cert != "" {
+		if _, err := c.TLS.Load(); err != nil {
+			return nil, c.At("tls").Errorf("tls: %v; cert and key are PEM files that belong together", err)
+		}
+	}
+	if !slices.ContainsFunc(c.Tokens, func(t *config.Token) bool { return t.May(config.Ingestor) }) {
+		return plan, nil
 	}
 	return plan.WithSource(&config.Source{Name: httpSource, Table: config.Choice{Allow: c.TableNames()}})
 }
@@ -145,7 +159,8 @@ func (d *daemon) apply(plan *policies.Plan) {
 			r.Log.Warn("the source had stopped", zap.Error(r.err))
 		}
 	}
-	d.ingest.Use(plan, httpSource)
+	d.server.Use(plan, httpSource)
+	d.metrics.Declare(plan)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	maps.DeleteFunc(d.running, func(_ string, r *running) bool { return slices.Contains(ending, r) })
@@ -172,30 +187,6 @@ func (d *daemon) wait() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func (d *daemon) healths() map[string]*batcher.Health {
-	all := map[string]*batcher.Health{lakeHealth: d.health}
-	for name, r := range d.pipelines() {
-		all[name] = r.Health
-	}
-	return all
-}
-
-func (d *daemon) serve(ctx context.Context) (stop func(), err error) {
-	if d.Config.Listen == config.ListenOff {
-		return func() {}, nil
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(d.Config.Listen, server.DefaultAddress))
-	switch {
-	case err == nil:
-		return server.Serve(listener, d.healths, &d.ingest), nil
-	case d.Config.Listen != "" || len(d.Config.Tokens) > 0:
-		return nil, d.Config.At("listen").Errorf("listen: %v; choose another address, or off", err)
-	default: // most likely another instance has the port
-		d.Log.Warn("not serving /healthz; set listen to another address", zap.Error(err))
-		return func() {}, nil
-	}
 }
 
 // sleep reports whether it slept the whole time.

@@ -31,6 +31,8 @@ type running struct {
 	config   *config.Config
 	// stopped says that it waits for someone to mend something other than the config.
 	stopped atomic.Bool
+	// kafka is set once a source of that kind is connected.
+	kafka atomic.Pointer[consumer.Kafka]
 
 	// err is set before done is closed.
 	done chan struct{}
@@ -41,7 +43,7 @@ func (d *daemon) start(plan *policies.Plan, source *config.Source, sharing int) 
 	health := &batcher.Health{Log: d.Log.With(zap.String("source", source.Name))}
 	r := &running{sharing: sharing, config: plan.Config(), reloaded: make(chan struct{}, 1), done: make(chan struct{}), Pipeline: &batcher.Pipeline{
 		Input: source, Batching: source.Batching, Plan: plan, Lake: d.lake, Budget: d.budget, Memory: d.Config.Heap() / int64(sharing),
-		Command: "run", Log: health.Log, Retrier: d.retrier(health), Observe: d.Observe,
+		Command: "run", Log: health.Log, Retrier: d.retrier(health), Observe: d.Observe, Meter: d.metrics.Source(source.Name),
 	}}
 	var stop context.Context
 	stop, r.end = context.WithCancel(d.stop)
@@ -49,10 +51,12 @@ func (d *daemon) start(plan *policies.Plan, source *config.Source, sharing int) 
 		defer close(r.done)
 		work, release := outlast(stop)
 		defer release()
-		disconnect, err := d.connect(work, r.Pipeline)
+		disconnect, err := d.connect(work, r)
 		if r.err = err; err == nil {
 			defer disconnect()
 			r.err = d.keepRunning(stop, work, r)
+		} else if !d.Drain {
+			r.Health.Report(batcher.FaultStopped, err)
 		}
 	}()
 	return r
@@ -117,11 +121,14 @@ func (d *daemon) keepRunning(stop, work context.Context, r *running) error {
 }
 
 // connect gives a pipeline its source, and returns what to call after its last run.
-func (d *daemon) connect(ctx context.Context, p *batcher.Pipeline) (disconnect func(), err error) {
-	switch {
+func (d *daemon) connect(ctx context.Context, r *running) (disconnect func(), err error) {
+	switch p := r.Pipeline; {
 	case p.Input.Kafka != nil:
 		kafka, err := d.kafka(p.Input, p.Lake)
 		kafka.Memory, kafka.Drain, kafka.Reachable, p.Source = p.Memory, d.Drain, p.Health.Reading, kafka
+		if r.kafka.Store(kafka); err == nil && d.serves() {
+			go kafka.FollowEnds(ctx)
+		}
 		return func() { kafka.Close(ctx) }, err
 	case p.Input.Files != nil:
 		watcher, err := d.watcher(ctx, p.Input, p.Plan)
@@ -131,7 +138,7 @@ func (d *daemon) connect(ctx context.Context, p *batcher.Pipeline) (disconnect f
 		return func() {}, err
 	default:
 		requests := consumer.NewRequests(p.Lake)
-		d.ingest.Requests.Store(requests)
+		d.server.Requests.Store(requests)
 		p.Source, p.Observe = requests, func(*journal.Change) { p.Health.Reading(nil) }
 		p.Log = p.Log.WithOptions(zap.IncreaseLevel(max(zap.WarnLevel, p.Log.Level()))) // a line for each request would drown the log
 		return requests.Close, nil

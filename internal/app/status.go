@@ -50,7 +50,7 @@ func (a *App) Status(ctx context.Context, lake *sink.Lake) ([]SourceStatus, erro
 	for i, source := range a.Config.Sources {
 		asking.Go(func() {
 			s := &statuses[i]
-			s.Name, s.Kind, s.Counts = source.Name, kindOf(source), state.Counts[source.Name]
+			s.Name, s.Kind, s.Counts = source.Name, source.Kind(), state.Counts[source.Name]
 			if s.Lags, s.Fault = a.lags(limited, lake, plan, source, state); s.Fault != nil && limited.Err() != nil {
 				s.Fault = fmt.Errorf("no answer in %s: %w", patience, s.Fault)
 			}
@@ -64,17 +64,6 @@ func (a *App) Status(ctx context.Context, lake *sink.Lake) ([]SourceStatus, erro
 		}
 	}
 	return slices.Concat(statuses, others), context.Cause(ctx)
-}
-
-func kindOf(source *config.Source) string {
-	switch {
-	case source.EventHubs != nil:
-		return "event_hubs"
-	case source.Kafka != nil:
-		return "kafka"
-	default:
-		return "files"
-	}
 }
 
 func (a *App) lags(ctx context.Context, lake *sink.Lake, plan func() (*policies.Plan, error), source *config.Source, state *journal.State) ([]consumer.Lag, error) {

@@ -94,8 +94,11 @@ func (d *Demo) Run(stop context.Context) error {
 	// The pipeline outlives stop, to take in what was produced.
 	running, stopRunning := context.WithCancel(context.WithoutCancel(stop))
 	alive, died := context.WithCancelCause(context.WithoutCancel(stop))
+	page := make(chan string, 1)
 	go func() {
-		died(d.app.Run(running, app.RunOptions{Observe: d.observe, Reload: func() (*config.Config, error) { return d.reload(address) }}))
+		died(d.app.Run(running, app.RunOptions{
+			Observe: d.observe, Reload: func() (*config.Config, error) { return d.reload(address) }, Serving: func(at string) { page <- at },
+		}))
 	}()
 	finish := func(err error) error {
 		stopRunning()
@@ -118,6 +121,9 @@ func (d *Demo) Run(stop context.Context) error {
 	}
 	fmt.Fprintf(d.Out, "\nStill running, with 20 events a second. Send your own to topic %s at %s. Ctrl-C stops.\n"+
 		"Edits to %s take effect as you save them.\n", topic, address, d.ConfigPath)
+	if len(page) > 0 {
+		fmt.Fprintf(d.Out, "The status page is at %s\n", <-page)
+	}
 	keeping, stopKeeping := context.WithCancel(stop)
 	defer stopKeeping()
 	defer context.AfterFunc(alive, stopKeeping)()
@@ -166,7 +172,7 @@ func (d *Demo) prepare(ctx context.Context, address string) (err error) {
 	if slices.ContainsFunc(c.Sources, func(s *config.Source) bool { return consumer.HasStarted(state, s.Name) }) {
 		return config.Errorf("%s holds data from a real broker, which the demo will not mix with its own; run the demo in an empty folder", c.Lake)
 	}
-	redirect(c, address)
+	d.redirect(c, address)
 	d.after = state.Cursor
 	if consumer.HasStarted(state, sourceName) { // in an earlier run's broker
 		_, err = d.app.Seek(ctx, sourceName, consumer.Seek{Partition: -1})
@@ -175,11 +181,13 @@ func (d *Demo) prepare(ctx context.Context, address string) (err error) {
 }
 
 // redirect leaves a config only the demo's source, on the embedded broker.
-func redirect(c *config.Config, address string) {
+func (d *Demo) redirect(c *config.Config, address string) {
 	source := c.Source(topic)
 	source.Name, source.EventHubs, source.Files, source.Batching.MaxAge = sourceName, nil, nil, config.Duration(time.Second)
 	source.Kafka = &config.Kafka{Brokers: []string{address}, Topics: []string{topic}, SessionTimeout: config.Duration(time.Minute)}
-	c.Sources, c.Listen = []*config.Source{source}, config.ListenOff
+	if c.Sources = []*config.Source{source}; !d.Keep {
+		c.Listen = config.ListenOff
+	}
 }
 
 func (d *Demo) reload(address string) (*config.Config, error) {
@@ -189,7 +197,7 @@ func (d *Demo) reload(address string) (*config.Config, error) {
 	} else if c.Source(topic) == nil {
 		return nil, config.Errorf("the demo needs its source named %s", topic)
 	}
-	redirect(c, address)
+	d.redirect(c, address)
 	d.edited.Store(true)
 	return c, nil
 }

@@ -2,127 +2,71 @@ package server
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/format"
-	"streamer/policies"
 )
 
-// Ingest serves POST /v1/ingest/TABLE.
-type Ingest struct {
-	// Requests is nil until the lake is open.
-	Requests atomic.Pointer[consumer.Requests]
-	current  atomic.Pointer[ingestion]
+// ingested is a receipt, or for a duplicate, whose counts are not known, only says so.
+type ingested struct {
+	*consumer.Receipt
+	Duplicate bool `json:"duplicate,omitempty"`
 }
 
-// ingestion is how requests are served under one plan.
-type ingestion struct {
-	config *config.Config
-	plan   *policies.Plan
-	source *config.Source
-	// room bounds the bodies in memory.
-	room *semaphore.Weighted
-}
-
-// Use has later requests served by a plan, whose named source may feed every table. It must be called before the first.
-func (in *Ingest) Use(plan *policies.Plan, source string) {
-	c := plan.Config()
-	next := &ingestion{config: c, plan: plan, source: plan.Source(source), room: semaphore.NewWeighted(int64(c.Limits.MaxRecordSize))}
-	if old := in.current.Load(); old != nil && old.config.Limits.MaxRecordSize == c.Limits.MaxRecordSize {
-		next.room = old.room
-	}
-	in.current.Store(next)
-}
-
-type failure struct {
-	Error string `json:"error"`
-}
-
-func (in *ingestion) authorized(r *http.Request) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	presented, matches := sha256.Sum256([]byte(given)), 0
-	for _, token := range in.config.Tokens {
-		known := sha256.Sum256([]byte(token.Token))
-		matches |= subtle.ConstantTimeCompare(presented[:], known[:])
-	}
-	return matches == 1 && strings.EqualFold(scheme, "Bearer")
-}
-
-func (in *Ingest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch status, receipt, err := in.current.Load().serve(w, r, in.Requests.Load()); {
-	case err != nil:
-		reply(w, status, failure{err.Error()})
-	case receipt.Duplicate: // whose counts are not known
-		reply(w, status, map[string]bool{"duplicate": true})
-	default:
-		reply(w, status, receipt)
-	}
-}
-
-func (in *ingestion) serve(w http.ResponseWriter, r *http.Request, requests *consumer.Requests) (status int, receipt consumer.Receipt, err error) {
-	table, limit := r.PathValue("table"), int64(in.config.Limits.MaxRecordSize)
-	tooLarge := fmt.Errorf("the body is larger than limits.max_record_size (%s); send it in parts", in.config.Limits.MaxRecordSize)
+func (s *Server) ingest(c *call) (none ingested, _ error) {
+	table, limit, requests := c.PathValue("table"), int64(c.config.Limits.MaxRecordSize), s.Requests.Load()
+	tooLarge := refuse(http.StatusRequestEntityTooLarge, "the body is larger than limits.max_record_size (%s); send it in parts", c.config.Limits.MaxRecordSize)
 	switch {
-	case len(in.config.Tokens) == 0:
-		return http.StatusForbidden, receipt, errors.New("nothing can be ingested over HTTP until the config has tokens")
-	case !in.authorized(r):
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		return http.StatusUnauthorized, receipt, errors.New("send one of the config's tokens, as Authorization: Bearer TOKEN")
-	case in.config.Table(table) == nil:
-		return http.StatusNotFound, receipt, fmt.Errorf("no table %q; %s", table, config.Suggest(table, in.config.TableNames()))
-	case r.ContentLength > limit:
-		return http.StatusRequestEntityTooLarge, receipt, tooLarge
+	case c.config.Table(table) == nil:
+		return none, refuse(http.StatusNotFound, "no table %q; %s", table, config.Suggest(table, c.config.TableNames()))
+	case c.ContentLength > limit:
+		return none, tooLarge
 	case requests == nil:
-		return http.StatusServiceUnavailable, receipt, errors.New("the lake is not open yet; send the request again")
+		return none, errNotOpen
 	}
-	reading, err := in.reading(table, r.URL.Query(), r.Header.Get("Content-Type"))
+	reading, err := c.reading(table, c.URL.Query(), c.Header.Get("Content-Type"))
 	if err != nil {
-		return http.StatusBadRequest, receipt, err
+		return none, &refusal{http.StatusBadRequest, err}
 	}
 	const swelling, overhead, readWithin = 2, 64 << 10, 2 * time.Minute
-	weight := min(swelling*r.ContentLength+overhead, limit)
-	if r.ContentLength < 0 || r.Header.Get("Content-Encoding") != "" {
+	weight := min(swelling*c.ContentLength+overhead, limit)
+	if c.ContentLength < 0 || c.Header.Get("Content-Encoding") != "" {
 		weight = limit / 4
 	}
-	if err := in.room.Acquire(r.Context(), weight); err != nil {
-		return http.StatusServiceUnavailable, receipt, err
+	if err := c.room.Acquire(c.Context(), weight); err != nil {
+		return none, err
 	}
-	defer in.room.Release(weight)
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(readWithin)) // every connection of this server supports it
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _ = control.SetReadDeadline(time.Time{}); err == nil {
-		receipt, err = requests.Submit(r.Context(), table, r.Header.Get("Idempotency-Key"), body, reading)
+	defer c.room.Release(weight)
+	var receipt consumer.Receipt
+	body, err := c.body(limit, readWithin)
+	if err == nil {
+		receipt, err = requests.Submit(c.Context(), table, c.Header.Get("Idempotency-Key"), body, reading)
 	}
 	_, isOutage := errors.AsType[*format.OutageError](err)
 	switch _, overLimit := errors.AsType[*http.MaxBytesError](err); {
+	case err == nil && receipt.Duplicate:
+		return ingested{Duplicate: true}, nil
 	case err == nil:
-		return http.StatusOK, receipt, nil
+		return ingested{Receipt: &receipt}, nil
 	case overLimit:
-		return http.StatusRequestEntityTooLarge, receipt, tooLarge
+		return none, tooLarge
 	case errors.Is(err, format.ErrFileTooLarge), errors.Is(err, consumer.ErrTooManyRecords):
-		return http.StatusRequestEntityTooLarge, receipt, err
+		return none, &refusal{http.StatusRequestEntityTooLarge, err}
 	case errors.Is(err, consumer.ErrKeyReused):
-		return http.StatusUnprocessableEntity, receipt, err
+		return none, &refusal{http.StatusUnprocessableEntity, err}
 	case errors.Is(err, consumer.ErrClosed), isOutage:
-		return http.StatusServiceUnavailable, receipt, err
+		return none, &refusal{http.StatusServiceUnavailable, err}
 	default:
-		return http.StatusBadRequest, receipt, err
+		return none, &refusal{http.StatusBadRequest, err}
 	}
 }
 
@@ -131,7 +75,7 @@ var mediaTypes = map[string]config.Format{
 	"application/avro": config.Avro, "application/vnd.apache.parquet": config.Parquet,
 }
 
-func (in *ingestion) reading(table string, query url.Values, contentType string) (reading consumer.Reading, err error) {
+func (in *serving) reading(table string, query url.Values, contentType string) (reading consumer.Reading, err error) {
 	media, parameters, _ := mime.ParseMediaType(contentType)
 	if strings.HasPrefix(media, "multipart/") {
 		return reading, errors.New("send the file as the whole body, as curl --data-binary does, and not as a form")

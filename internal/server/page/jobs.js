@@ -1,0 +1,2 @@
+import {empty} from './parts.js';
+export function jobs() { return {element: empty('No jobs')}; }
