@@ -19,13 +19,13 @@ tables:
   masked: {columns: {id: long, who: string}, policies: [{source: events, query: '{id, who: (.who | hmac("pii"))}'}]}
 `
 
-const people = `{"id":1,"who":"private-a"} {"id":9007199254740993,"who":"private-b","private-key":0} {"id":"private-c"} {"id":"private-d"} {"x":1}`
+const privateRecords = `{"id":1,"who":"private-a"} {"id":9007199254740993,"who":"private-b","private-key":0} {"id":"private-c"} {"id":"private-d"} {"x":1}`
 
 var dataRequests = []string{"GET /v1/tables/events", "GET /v1/tables/events/rows", "GET /v1/failures"}
 
 func TestRoles(t *testing.T) {
 	t.Parallel()
-	c, _ := newSite(t, "").daemon(roleTokens+peopleTables, people)
+	c, _ := newSite(t, "").daemon(roleTokens+peopleTables, privateRecords)
 	allowed := map[string]string{"GET /v1/status": "viewer admin", "POST /v1/ingest/events": "ingestor admin", play("events", "", "."): "admin"}
 	for _, line := range dataRequests {
 		allowed[line] = "viewer admin"
@@ -45,7 +45,7 @@ func TestRoles(t *testing.T) {
 
 func TestWithoutTokensDataStaysOnThisMachine(t *testing.T) {
 	t.Parallel()
-	c, _ := newSite(t, "").daemon(peopleTables, people)
+	c, _ := newSite(t, "").daemon(peopleTables, privateRecords)
 	c.configure("listen: %s\nprivate-e: 1\n%s", c.address, peopleTables)
 	c.awaits("GET /v1/status", http.StatusOK, "private-e")
 	c.gets("POST /v1/ingest/events {}", http.StatusForbidden, "until the config has tokens")
@@ -72,7 +72,7 @@ func TestWithoutTokensDataStaysOnThisMachine(t *testing.T) {
 
 func TestTablesAndFailuresOverHTTP(t *testing.T) {
 	t.Parallel()
-	c, _ := newSite(t, "").daemon(peopleTables, people)
+	c, _ := newSite(t, "").daemon(peopleTables, privateRecords)
 	c.gets("GET /v1/tables/events", http.StatusOK, `{"name":"id","type":"long"}`, `"rows":2`, `"private-key":1`)
 	c.gets("GET /v1/tables/events/rows?limit=1", http.StatusOK, `"rows":[{"id":9007199254740993,`)
 	c.gets("GET /v1/tables/event/rows", http.StatusNotFound, "did you mean")
@@ -87,7 +87,7 @@ func TestTablesAndFailuresOverHTTP(t *testing.T) {
 
 func TestPlayground(t *testing.T) {
 	t.Parallel()
-	c, _ := newSite(t, "").daemon(peopleTables, people)
+	c, _ := newSite(t, "").daemon(peopleTables, privateRecords)
 	files, cursor := len(c.glob("lake/*/*/*")), c.must("cursor")
 	c.gets(play("events", "masked", `select(.id == 1) | {id, who: "x", more: 1}`), http.StatusOK, `"tried":2`, `"output":{"rows":[{"id":1,"who":"x"}]`, `"more":1`)
 	c.gets(play("events", "", `.id`), http.StatusOK, `[{"value":9007199254740993},{"value":1}]`)
@@ -122,6 +122,43 @@ func TestPlaygroundSamplesATableThatIsNotStored(t *testing.T) {
 			"out: {columns: {id: long}, policies: [{source: in, query: .}]}}", p.broker, p.name, columns), "")
 		c.gets(play("in", "out", "{id: (.id + 10)}"), http.StatusOK, `[{"id":10},{"id":11},{"id":12}]`)
 	}
+}
+
+const copyJob = `
+jobs:
+  load: {description: Reads a file, params: {name: {}}, steps: [{ingest: {file: $params.name.json, to: events}}]}
+`
+
+func TestJobsOverHTTP(t *testing.T) {
+	t.Parallel()
+	const run = `POST /v1/jobs/load/run {"params":{"name":"one"}}`
+	c, daemon := newSite(t, "").daemon(roleTokens+peopleTables+copyJob, "")
+	c.write("one.json", `{"id":0,"who":"a"}`)
+	admin, viewer := c.as("admin"), c.as("viewer")
+	c.gets(run, http.StatusUnauthorized)
+	viewer.gets(run, http.StatusForbidden)
+	c.as("ingestor").gets(run, http.StatusForbidden)
+	admin.gets("POST /v1/jobs/lode/run", http.StatusNotFound, "did you mean")
+	admin.gets("POST /v1/jobs/load/run", http.StatusBadRequest, "name")
+	viewer.gets("GET /v1/jobs", http.StatusOK, `"job":"load"`, `"params":{"name":null}`)
+	admin.gets(run, http.StatusOK, `"status":"queued"`)
+	viewer.awaits("GET /v1/jobs/runs", http.StatusOK, `"status":"succeeded"`)
+	admin.gets(strings.Replace(run, "one", "absent", 1), http.StatusOK)
+	viewer.awaits("GET /v1/jobs/runs?job=load&limit=1", http.StatusOK, `"status":"failed"`)
+	c.awaitMetric(`streamer_job_runs_total{job_name="load",status="succeeded"}`, 1)
+	c.awaitMetric(`streamer_job_runs_total{job_name="load",status="failed"}`, 1)
+	c.awaitMetric(`streamer_table_rows_total{table="events"}`, 1)
+	c.wantEachOnce("masked", 1)
+
+	const lastSuccess = `streamer_job_last_success_timestamp_seconds{job_name="load"}`
+	succeeded := c.metric(lastSuccess)
+	if daemon.stop(); succeeded <= 0 {
+		t.Errorf("the last success was at %v", succeeded)
+	}
+	c, _ = c.daemon(peopleTables+copyJob, "")
+	c.awaitMetric(lastSuccess, succeeded)
+	c.gets(run, http.StatusForbidden, "until the config has tokens")
+	c.with("Host", "rebound.example").gets("GET /v1/jobs/runs", http.StatusForbidden)
 }
 
 func TestServingTLS(t *testing.T) {

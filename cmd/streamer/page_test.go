@@ -150,6 +150,16 @@ func TestPageKeepsHostileTextAsTextBehindAToken(t *testing.T) {
 	b.enter("input", "admin-"+token+"\n").shows("Edit the jq").click("#run").shows("1 row in, 1 row out", hostile)
 }
 
+func TestPageRunsAJob(t *testing.T) {
+	c, _ := newSite(t, "").daemon(roleTokens+peopleTables+copyJob+"  nightly: {trigger: {schedule: {cron: '0 4 * * *'}}, steps: [{compact: events}]}", "")
+	c.write("one.json", `{"id":0,"who":"a"}`)
+	b := c.browse("http://" + c.address + "/#/jobs")
+	b.shows("needs a token").enter("input", "admin-"+token+"\n").shows("Reads a file", "No runs yet")
+	b.click("td button").enter("form input", "one\n").shows("is queued", "succeeded")
+	b.click("td button").enter("form input", "absent\n").shows("failed", "absent.json").click("td button").looks("jobs")
+	c.wantEachOnce("events", 1)
+}
+
 func TestPageOfAnEmptyLake(t *testing.T) {
 	c, _ := newSite(t, "").daemon("", "")
 	b := c.browse("http://" + c.address + "/#/%")

@@ -13,6 +13,7 @@ import (
 	"streamer/batcher"
 	"streamer/consumer"
 	"streamer/internal/config"
+	"streamer/internal/jobs"
 	"streamer/internal/metrics"
 	"streamer/internal/server"
 	"streamer/internal/store"
@@ -90,6 +91,18 @@ func gauges(now server.Condition) metrics.Gauges {
 		}
 	}
 	return g
+}
+
+// recallJobs finds when jobs succeeded before this process started.
+func (d *daemon) recallJobs() {
+	const lookBack = 100
+	settings := d.plan.Load().Config()
+	for _, name := range settings.JobNames() {
+		runs, _ := jobs.History(d.stop, d.lake, settings, name, lookBack) // the metric then waits for the next success
+		for _, run := range runs {
+			d.metrics.JobKnown(run)
+		}
+	}
 }
 
 // keepSampling feeds the page's rates and charts.

@@ -88,7 +88,6 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	defer d.allStopped()
 	d.budget = sink.NewBudget(a.Config.Heap())
 	d.apply(plan)
-	d.server.Lake.Store(d.lake)
 	if options.Drain {
 		if err := d.wait(); err != nil {
 			return err
@@ -102,7 +101,12 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	keeper := newKeeper(d)
 	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultBackfill, keeper.backfill) })
 	background.Go(func() { keeper.keepDoing(d.stop, batcher.FaultUpkeep, keeper.upkeep) })
-	if d.serves() {
+	scheduler := a.Scheduler(d.lake, d.plan.Load, d.budget, a.Config.Heap()/3)
+	scheduler.Observe = d.metrics.JobEnded
+	background.Go(func() { scheduler.Run(d.stop) })
+	d.server.Scheduler.Store(scheduler)
+	if d.server.Lake.Store(d.lake); d.serves() {
+		background.Go(d.recallJobs)
 		background.Go(d.keepSampling)
 		go d.keepProbing()
 	}

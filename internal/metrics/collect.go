@@ -40,7 +40,7 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 			gauge(lagSeconds, b.Age.Seconds(), source, b.Topic, strconv.Itoa(int(b.Partition)))
 		}
 	}
-	for job, at := range now.JobSuccess {
+	for job, at := range m.lastSuccesses() {
 		gauge(jobSuccess, float64(at.Unix()), job)
 	}
 	byLabels := map[[2]string]policies.Usage{} // policies from different sources may share a name

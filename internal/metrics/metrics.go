@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"streamer/batcher"
 	"streamer/consumer"
+	"streamer/internal/jobs"
 	"streamer/internal/journal"
 	"streamer/internal/table"
 	"streamer/internal/version"
@@ -27,8 +29,6 @@ type Gauges struct {
 	Backlogs map[string][]consumer.Backlog
 	// ConfigRefused says that the files hold an edit that is not running.
 	ConfigRefused bool
-	// JobSuccess has when each job last succeeded, on any instance.
-	JobSuccess map[string]time.Time
 }
 
 // Metrics is one daemon's. It is safe for concurrent use. No label holds record data.
@@ -44,6 +44,8 @@ type Metrics struct {
 	// recent has the last few samples of flow, and history a point for each.
 	recent  []sample
 	history []Point
+	// succeeded has when each job last did.
+	succeeded map[string]time.Time
 }
 
 // New returns the metrics of a daemon that may use memory bytes.
@@ -54,7 +56,7 @@ func New(memory int64, gauges func() Gauges) *Metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m := &Metrics{
-		registry: registry, gauges: gauges,
+		registry: registry, gauges: gauges, succeeded: map[string]time.Time{},
 		flow:      Flow{Sources: map[string]Intake{}, Tables: map[string]int64{}, Policies: map[journal.Policy]policies.Usage{}},
 		records:   counter("streamer_records_total", "Records committed.", "source"),
 		bytes:     counter("streamer_bytes_total", "Uncompressed bytes of the messages committed.", "source"),
@@ -87,8 +89,13 @@ func (m *Metrics) Declare(plan *policies.Plan) {
 	for _, schema := range plan.Schemas() {
 		m.rows.WithLabelValues(schema.Name)
 	}
+	for _, job := range plan.Config().JobNames() {
+		m.jobRuns.WithLabelValues(job, jobs.Succeeded)
+		m.jobRuns.WithLabelValues(job, jobs.Failed)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	maps.DeleteFunc(m.succeeded, func(job string, _ time.Time) bool { return plan.Config().Job(job) == nil })
 	for _, policy := range plan.Policies(plan.Config().TableNames()...) {
 		m.flow.Policies[policy] = m.flow.Policies[policy].Plus(policies.Usage{})
 	}

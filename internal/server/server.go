@@ -20,6 +20,7 @@ import (
 	"streamer/consumer"
 	"streamer/internal/authoring"
 	"streamer/internal/config"
+	"streamer/internal/jobs"
 	"streamer/internal/metrics"
 	"streamer/internal/output"
 	"streamer/policies"
@@ -35,9 +36,10 @@ type Server struct {
 	Metrics   *metrics.Metrics
 	Condition func() Condition
 	Sample    authoring.Sampler
-	// Lake and Requests are nil until the lake is open.
-	Lake     atomic.Pointer[sink.Lake]
-	Requests atomic.Pointer[consumer.Requests]
+	// These are nil until the lake is open.
+	Scheduler atomic.Pointer[jobs.Scheduler]
+	Lake      atomic.Pointer[sink.Lake]
+	Requests  atomic.Pointer[consumer.Requests]
 
 	current atomic.Pointer[serving]
 	started time.Time
@@ -92,6 +94,9 @@ func (s *Server) routes() http.Handler {
 	routes.Handle("GET /v1/tables/{table}", endpoint(s, seeData, inTurn(s, describeTable)))
 	routes.Handle("GET /v1/tables/{table}/rows", endpoint(s, seeData, inTurn(s, newestRows)))
 	routes.Handle("GET /v1/failures", endpoint(s, seeData, inTurn(s, groupFailures)))
+	routes.Handle("GET /v1/jobs", endpoint(s, seeData, listJobs))
+	routes.Handle("GET /v1/jobs/runs", endpoint(s, seeData, inTurn(s, listRuns)))
+	routes.Handle("POST /v1/jobs/{name}/run", endpoint(s, runJobs, s.runJob))
 	routes.Handle("POST /v1/playground", endpoint(s, runJQ, s.play))
 	routes.Handle("POST /v1/ingest/{table}", endpoint(s, sendRecords, s.ingest))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
