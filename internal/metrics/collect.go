@@ -25,7 +25,16 @@ var (
 	policySeconds  = describe("streamer_policy_seconds_total", "Time in the policy, estimated from a sample of records.", "table", "policy")
 )
 
-func (m *Metrics) collect(out chan<- prometheus.Metric) {
+// readings is a prometheus.Collector.
+type readings struct{ *Metrics }
+
+func (readings) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{lagRecords, lagSeconds, sourceUp, lakeUp, configTaken, jobSuccess, policyRows, policyFailures, policySeconds} {
+		out <- desc
+	}
+}
+
+func (m readings) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}

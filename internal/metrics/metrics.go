@@ -73,7 +73,7 @@ func New(memory int64, gauges func() Gauges) *Metrics {
 	}
 	factory.NewGauge(prometheus.GaugeOpts{Name: "streamer_memory_limit_bytes", Help: "The config's bound on resident memory."}).Set(float64(memory))
 	factory.NewGauge(prometheus.GaugeOpts{Name: "streamer_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.String()}}).Set(1)
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), prometheus.CollectorFunc(m.collect))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), readings{m})
 	m.reloads.WithLabelValues("ok")
 	m.reloads.WithLabelValues("refused")
 	return m
