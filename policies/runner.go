@@ -412,7 +412,7 @@ func (r *Runner) runPolicy(policy *reader, row value.Value) error {
 	}
 	started := time.Now()
 	err := policy.program.Run(r.inputFor(policy, row), policy.emit)
-	policy.used.Time += time.Since(started) * r.stopwatch.weight
+	policy.used.Time += time.Since(started) * time.Duration(r.stopwatch.weight)
 	return err
 }
 

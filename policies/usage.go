@@ -29,7 +29,7 @@ const (
 type stopwatch struct {
 	records int
 	// weight is how many records the present one stands for; zero if it is not timed.
-	weight time.Duration
+	weight int
 }
 
 func (s *stopwatch) nextRecord() {

@@ -106,7 +106,9 @@ func TestAStoppedSourceIsNotReady(t *testing.T) {
 func TestLagIsReportedByThePartitionsOwner(t *testing.T) {
 	t.Parallel()
 	p := newTopic(t, anyBroker(t), 2)
-	series := func(c client) int { return strings.Count(c.gets("GET /metrics", http.StatusOK), "\nstreamer_lag_records{") }
+	series := func(c client) int {
+		return strings.Count(c.gets("GET /metrics", http.StatusOK), "\nstreamer_lag_records{")
+	}
 	first := p.watched("")
 	p.eventually("one has both", func() bool { return series(first) == 2 })
 	second := p.watched("")

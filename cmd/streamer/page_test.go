@@ -93,7 +93,8 @@ func (b *browser) looks(name string) {
 	}{{"dark", 390}, {"dark", 1280}, {"light", 1280}} {
 		_, err := chromedp.Call(b.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
 		b.check(err)
-		if b.do(chromedp.EmulateViewport(look.width, 800)); b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
+		b.do(chromedp.EmulateViewport(look.width, 800), chromedp.Sleep(100*time.Millisecond)) // for the graph to be laid out again
+		if b.eval("document.documentElement.scrollWidth > innerWidth") != "false" {
 			b.Errorf("%s is wider than a window of %d", name, look.width)
 		}
 		picture, err := chromedp.Run(b.tab, chromedp.FullScreenshot(100))
@@ -106,7 +107,7 @@ func TestPageOfTheDemo(t *testing.T) {
 	s := &site{T: t, dir: t.TempDir()}
 	demo := s.start("demo", "--duration", "8s", "--keep").await("The status page is at")
 	b := s.browse(regexp.MustCompile(`http://\S+`).FindString(demo.log()))
-	if b.shows("Keeping up", "order_items", "shop/3"); b.eval("document.querySelectorAll('.node').length") != "8" || b.eval("!document.querySelector('.wire.live')") != "false" {
+	if b.shows("Keeping up", "shop/3"); b.eval("document.querySelectorAll('.node').length") != "8" || b.eval("!document.querySelector('.wire.live')") != "false" {
 		t.Error("the graph lacks a source, four tables, three policies or their flow")
 	}
 	b.looks("overview")
@@ -117,8 +118,12 @@ func TestPageOfTheDemo(t *testing.T) {
 	b.enter("textarea", `{id`).click("#run").shows("The policy did not run", "query:1")
 	b.open("jobs").shows("No jobs")
 	b.open("overview")
+	good, err := os.ReadFile(s.path("config.yaml"))
+	s.check(err)
 	s.write("config.yaml", "tabels: {}")
 	b.shows("was refused", `did you mean "tables"`)
+	s.write("config.yaml", string(good))
+	b.shows("since mended", "Keeping up")
 	demo.stop()
 	b.shows("streamer does not answer").looks("silent")
 }
@@ -135,7 +140,7 @@ func TestPageKeepsHostileTextAsTextBehindAToken(t *testing.T) {
 	b := c.browse("http://" + c.address)
 	b.shows("needs a token").enter("input", "wrong\n").shows("not one of the config").looks("token")
 	b.enter("input", "ingestor-"+token+"\n").shows("may only send records")
-	b.enter("input", "viewer-"+token+"\n").shows("Keeping up", "No partitions").looks("many")
+	b.enter("input", "viewer-"+token+"\n").shows("Running", "No partitions").looks("many")
 	wantText := func(name string) {
 		if b.shows(hostile, `\u202e`).looks(name); b.eval("document.querySelectorAll('main img, main script').length") != "0" {
 			t.Errorf("a record became markup in %s", name)

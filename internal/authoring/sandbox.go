@@ -29,7 +29,7 @@ type Sandbox struct {
 // NewSandbox compiles query as a policy between two tables of a running plan, whose lookups it shares. each is as for NewTrial.
 func NewSandbox(running *policies.Plan, state *journal.State, policy journal.Policy, query string, each func(*table.Schema, value.Value) error) (*Sandbox, error) {
 	c, input := withoutPolicies(running.Config()), PlainSource()
-	c.Tables = append(c.Tables, &config.Table{Name: AnyOutput})
+	c.Tables, c.Jobs = append(c.Tables, &config.Table{Name: AnyOutput}), nil
 	if err := cmp.Or(RequireTable(running.Config(), policy.Source), RequireTable(c, policy.Table)); err != nil {
 		return nil, err
 	} else if policy.Source == policy.Table {

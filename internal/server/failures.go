@@ -46,7 +46,7 @@ type failure struct {
 }
 
 // quoted finds what differs between errors of one cause: JSON values, perhaps cut short, and numbers.
-var quoted = regexp.MustCompile(`\{.*(\}|\.\.\.)|\[.*(\]|\.\.\.)|"(\\.|[^"\\])*?("|\.\.\."?)|'.'|-?\b\d[\d.]*\b`)
+var quoted = regexp.MustCompile(`\{.*(\}|\.\.\.)|\[.*(\]|\.\.\.)|"(\\.|[^"\\])*"|".*\.\.\.|'.'|-?\b\d[\d.]*\b`)
 
 func groupFailures(ctx context.Context, c *call) (*failures, error) {
 	const examined = 1000

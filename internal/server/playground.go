@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"streamer/internal/authoring"
 	"streamer/internal/config"
 	"streamer/internal/journal"
@@ -38,13 +40,16 @@ const (
 	playWithin = 2 * time.Second
 )
 
-// play reads the body first, so that a slow sender does not hold the turn.
-func (s *Server) play(c *call) (*outcome, error) {
-	var e experiment
-	if err := decode(c, &e); err != nil {
-		return nil, err
+// playground has a turn of its own, so that slow jq holds up no other view. The body is read first, so that a slow sender does not hold it.
+func (s *Server) playground() func(*call) (*outcome, error) {
+	turn := semaphore.NewWeighted(1)
+	return func(c *call) (*outcome, error) {
+		var e experiment
+		if err := decode(c, &e); err != nil {
+			return nil, err
+		}
+		return inTurn(turn, func(ctx context.Context, c *call) (*outcome, error) { return s.try(ctx, c, e) })(c)
 	}
-	return inTurn(s, func(ctx context.Context, c *call) (*outcome, error) { return s.try(ctx, c, e) })(c)
 }
 
 func (s *Server) try(ctx context.Context, c *call, e experiment) (*outcome, error) {

@@ -43,8 +43,6 @@ type Server struct {
 
 	current atomic.Pointer[serving]
 	started time.Time
-	// turn is held by the one request that may read extents or run jq.
-	turn *semaphore.Weighted
 }
 
 // serving is how requests are served under one plan.
@@ -83,7 +81,7 @@ func Secure(listener net.Listener, files config.ServerTLS) net.Listener {
 }
 
 func (s *Server) routes() http.Handler {
-	routes := http.NewServeMux()
+	routes, reading := http.NewServeMux(), semaphore.NewWeighted(1)
 	routes.Handle("GET /{$}", pageFiles())
 	routes.Handle("GET /page/{file}", http.StripPrefix("/page", pageFiles()))
 	routes.Handle("GET /metrics", s.Metrics.Handler())
@@ -91,13 +89,13 @@ func (s *Server) routes() http.Handler {
 	routes.HandleFunc("GET /healthz", s.healthz)
 	routes.HandleFunc("GET /readyz", s.readyz)
 	routes.Handle("GET /v1/status", endpoint(s, seeCounts, s.status))
-	routes.Handle("GET /v1/tables/{table}", endpoint(s, seeData, inTurn(s, describeTable)))
-	routes.Handle("GET /v1/tables/{table}/rows", endpoint(s, seeData, inTurn(s, newestRows)))
-	routes.Handle("GET /v1/failures", endpoint(s, seeData, inTurn(s, groupFailures)))
+	routes.Handle("GET /v1/tables/{table}", endpoint(s, seeData, inTurn(reading, describeTable)))
+	routes.Handle("GET /v1/tables/{table}/rows", endpoint(s, seeData, inTurn(reading, newestRows)))
+	routes.Handle("GET /v1/failures", endpoint(s, seeData, inTurn(reading, groupFailures)))
 	routes.Handle("GET /v1/jobs", endpoint(s, seeData, listJobs))
-	routes.Handle("GET /v1/jobs/runs", endpoint(s, seeData, inTurn(s, listRuns)))
+	routes.Handle("GET /v1/jobs/runs", endpoint(s, seeData, inTurn(reading, listRuns)))
 	routes.Handle("POST /v1/jobs/{name}/run", endpoint(s, runJobs, s.runJob))
-	routes.Handle("POST /v1/playground", endpoint(s, runJQ, s.play))
+	routes.Handle("POST /v1/playground", endpoint(s, runJQ, s.playground()))
 	routes.Handle("POST /v1/ingest/{table}", endpoint(s, sendRecords, s.ingest))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, text := range headers {
@@ -119,7 +117,7 @@ var headers = map[string]string{
 
 // Serve answers on listener until stop is called.
 func (s *Server) Serve(listener net.Listener) (stop func()) {
-	s.started, s.turn = time.Now(), semaphore.NewWeighted(1)
+	s.started = time.Now()
 	// What the library logs is mostly strangers' failed handshakes.
 	quiet, _ := zap.NewStdLogAt(s.Log, zap.DebugLevel)
 	server := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: quiet}
@@ -204,26 +202,6 @@ func (c *call) body(limit int64, within time.Duration) ([]byte, error) {
 		_ = control.SetReadDeadline(time.Time{})
 	}
 	return body, err
-}
-
-// inTurn runs heavy requests one at a time, and rests after each for as long as it took. So they have at most half a core.
-func inTurn[T any](s *Server, answer func(context.Context, *call) (T, error)) func(*call) (T, error) {
-	const patience = 10 * time.Second
-	return func(c *call) (none T, _ error) {
-		if c.lake == nil {
-			return none, errNotOpen
-		}
-		waiting, stopWaiting := context.WithTimeout(c.Context(), patience)
-		defer stopWaiting()
-		if s.turn.Acquire(waiting, 1) != nil {
-			return none, refuse(http.StatusTooManyRequests, "other requests are reading the lake; send this one again in a moment")
-		}
-		started := time.Now()
-		defer func() { time.AfterFunc(min(time.Since(started), patience), func() { s.turn.Release(1) }) }()
-		ctx, cancel := context.WithTimeoutCause(c.Context(), patience, fmt.Errorf("no answer in %s", patience))
-		defer cancel()
-		return answer(ctx, c)
-	}
 }
 
 func reply[T any](w http.ResponseWriter, status int, answer T) {

@@ -29,8 +29,8 @@ function navigate() {
   for (const tab of document.querySelectorAll('nav a')) tab.ariaCurrent = tab.dataset.view === name ? 'page' : null;
   if (!status) return;
   view = views.get(name)(status, ...rest);
-  view.update?.(status);
   fill($('view'), view.element);
+  view.update?.(status);
 }
 
 function showVerdict(tone, text) {
@@ -43,7 +43,7 @@ function verdict() {
   if (!status.healthy) return ['bad', 'Needs attention'];
   if (status.phase !== 'running') return ['warn', sentence(status.phase)];
   if (status.sources.some(isBehind)) return ['warn', 'Behind'];
-  return status.config.refused || status.problems.length ? ['warn', 'Running, with warnings'] : ['good', 'Keeping up'];
+  return status.config.refused || status.problems.length ? ['warn', 'Running, with warnings'] : ['good', status.sources.some(s => s.partitions.length) ? 'Keeping up' : 'Running'];
 }
 
 function alerts({config, problems}) {
@@ -84,7 +84,7 @@ function askForToken(error) {
   fill($('view'), h('form.card.stack.gate', {onsubmit: event => { event.preventDefault(); useToken(input.value.trim()); }},
     h('h1', 'This streamer needs a token'),
     h('p.muted', 'Give one from the config that has the role viewer or admin. It is kept until this tab closes.'),
-    h('pre', 'tokens:\n  team: {token: "${TEAM_TOKEN}", role: viewer}'),
+    h('pre', 'tokens:\n  team:\n    token: ${TEAM_TOKEN}\n    role: viewer'),
     h('label', 'Token', input), refusal && h('p.bad.toned', {role: 'alert'}, refusal), h('button.primary', 'Open')));
   input.focus();
   token.set(null);
@@ -114,6 +114,7 @@ async function poll() {
 
 $('forget').onclick = () => useToken(null);
 addEventListener('hashchange', navigate);
+addEventListener('resize', () => view?.update?.(status));
 document.addEventListener('visibilitychange', () => timer && !document.hidden && poll());
 fill($('view'), h('.stack', loading(), loading()));
 navigate();

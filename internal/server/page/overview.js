@@ -1,8 +1,8 @@
 import {chart} from './chart.js';
 import {h, patch} from './dom.js';
-import {amount, bytes, duration, most, plural, rate, short, sum, whole} from './format.js';
+import {amount, bytes, duration, moment, most, plural, rate, short, sum, whole} from './format.js';
 import {graph} from './graph.js';
-import {card, empty, figure, grid, policyLink} from './parts.js';
+import {card, empty, figure, grid, named, policyLink} from './parts.js';
 
 // A record waits for its batch to be cut, so lag is only a worry well past the batch's age.
 export const isBehind = source => most(source.partitions, 'lag_seconds') > 2 * source.max_age_seconds + 30;
@@ -35,12 +35,12 @@ function partitionsCard(status) {
 const policiesCard = ({policies}) => card('Policies', 'since this instance started', policies.length === 0
   ? empty('No policies', 'A policy derives one table from another. ', h('a', {href: '#/playground'}, 'Draft one in the playground.'))
   : grid(policies, [
-    ['Policy', p => h('a', {href: policyLink(p)}, p.id.replace('->', '→'))], ['Rows', p => whole(p.rows), 'number'],
+    ['Policy', p => h('a', {href: policyLink(p)}, named(p.id.replace('->', '→')))], ['Rows', p => whole(p.rows), 'number'],
     ['Failures', p => h(p.failures ? 'span.warn.toned' : 'span', whole(p.failures)), 'number'], ['Time', p => duration(p.seconds), 'number'],
   ]));
 
 export function overview() {
-  const top = h('.card.figures'), flow = h(''), details = h('.halves');
+  const top = h('.card.figures'), flow = h(''), details = h('.halves'), mended = h('.slot');
   const charts = [
     chart('Throughput', 'throughput', [
       {label: 'records', key: 'records_per_second', axis: short, format: n => amount(n) + ' records/s'},
@@ -52,13 +52,15 @@ export function overview() {
     ]),
   ];
   return {
-    element: h('.stack', top, flow, h('.halves', charts.map(c => c.element)), details),
+    element: h('.stack', top, flow, h('.halves', charts.map(c => c.element)), details, mended),
     update(status) {
+      const {config} = status, borders = 2;
       patch(top, figures(status));
-      patch(flow, card('Flow', 'sources, policies and tables, over the last 10 s', status.tables.some(t => t.configured)
-        ? graph(status) : empty('Nothing flows yet', 'Add a source and a table to the config, and save it. They show here at once.')));
+      patch(flow, card('Flow', 'rates over the last 10 s', status.tables.some(t => t.configured)
+        ? graph(status, flow.clientWidth - borders) : empty('Nothing flows yet', 'Add a source and a table to the config, and save it. They show here at once.')));
       charts.forEach(c => c.update(status.history));
       patch(details, partitionsCard(status), policiesCard(status));
+      patch(mended, config.error && !config.refused && card('Last config error', `${moment(config.error_at)}, since mended`, h('.inset', h('pre', config.error))));
     },
   };
 }

@@ -5,6 +5,9 @@ import {moment, sentence, whole} from './format.js';
 export const link = (...parts) => '#/' + parts.map(encodeURIComponent).join('/');
 export const policyLink = p => link('playground', p.table, p.source, p.name ?? '');
 
+// named shortens a long name in its middle, since such names tend to differ at the end.
+export const named = name => h('span.named', {title: name}, h('span', name.slice(0, -6)), name.slice(-6));
+
 export const card = (title, aside, ...body) => h('section.card', h('.row', h('h2', title), h('span.muted.push', aside)), body);
 export const empty = (title, ...advice) => h('.empty', h('h3', title), h('p', advice));
 export const loading = () => h('.loading', {role: 'progressbar', 'aria-label': 'Loading'});
@@ -13,7 +16,7 @@ export const alert = (tone, title, detail, advice) =>
   h('.alert.stack.tight.' + tone, {role: 'alert'}, h('h2', title), detail && h('pre', detail), advice && h('p.muted', advice));
 
 export const trouble = (error, title = 'This could not be loaded') => error.status === 401 || error.status === 403
-  ? h('.card', empty('This needs another token', sentence(error.message), '.'))
+  ? h('.card', empty('This needs a token with the right role', sentence(error.message), '.'))
   : alert('bad', title, error.message);
 
 // load shows what render comes to, unless a later load of the same element has begun.
@@ -50,12 +53,12 @@ const stages = {decode: 'Decoding', records: 'Splitting into records', route: 'C
 const example = (failure, isStored) => h('.stack.tight',
   isStored && h('.row', h('b', failure.origin), h('span.muted.push', moment(failure.time))),
   h('.row', h('code.bad.toned', failure.error)),
-  failure.payload || failure.payload_base64 ? h('pre', failure.payload ?? 'base64: ' + failure.payload_base64) : h('p.muted', 'No payload was kept.'));
+  failure.payload || failure.payload_base64 ? h('pre.payload', failure.payload ?? 'base64: ' + failure.payload_base64) : h('p.muted', 'No payload was kept.'));
 
 export const causes = ({groups, ungrouped}, isStored) => h('.card',
   groups.map((group, i) => h('details', {open: i === 0},
     h('summary', h('span.count.bad', whole(group.count)), h('', h('h3', group.cause), h('.muted',
-      [`${stages[group.stage] ?? group.stage} ${group.policy ?? ''}`, isStored && group.target && 'table ' + group.target, isStored && group.source && 'source ' + group.source]
+      [`${stages[group.stage] ?? group.stage} ${group.policy ?? ''}`, !group.policy?.includes('->') && group.target && 'table ' + group.target, isStored && group.source && 'source ' + group.source]
         .filter(Boolean).join(' · ')))),
-    h('.stack', group.examples.map(failure => example(failure, isStored))))),
+    h('.stack', group.examples.slice(0, isStored ? undefined : 1).map(failure => example(failure, isStored))))),
   ungrouped > 0 && h('.row', h('span.muted', `${whole(ungrouped)} more have other causes.`)));

@@ -1,7 +1,7 @@
 import {api} from './api.js';
 import {h, patch} from './dom.js';
 import {amount, bytes, moment, plural, rate, short, whole} from './format.js';
-import {card, empty, grid, link, load, records} from './parts.js';
+import {card, empty, grid, link, load, named, records} from './parts.js';
 
 const schemaCard = ({columns, partition_by}) => card('Schema', plural(columns.length, 'column'), grid(columns, [
   ['Column', c => [c.name, partition_by.includes(c.name) && [' ', h('span.count', 'partition')]], 'mono'], ['Type', c => c.type, 'mono'],
@@ -35,7 +35,7 @@ export function tables(status, name = status.tables[0].name) {
   function update(latest) {
     status = latest;
     patch(links, status.tables.filter(t => t.name.toLowerCase().includes(filter.value.toLowerCase())).map(t =>
-      h('a', {href: link('tables', t.name), title: t.name, 'aria-current': t.name === name && 'page'}, h('span', t.name), h('span.muted', t.stored && short(t.rows)))));
+      h('a', {href: link('tables', t.name), 'aria-current': t.name === name && 'page'}, named(t.name), h('span.muted', t.stored && short(t.rows)))));
     const t = find();
     patch(summary, t.rows > 0 && [plural(t.rows, 'row'), bytes(t.bytes), plural(t.extents, 'extent'), rate(t.rows_per_second)].join(' · '));
   }
