@@ -23,7 +23,7 @@ const jobsCard = (all, ask) => card('Triggers', plural(all.length, 'job'), grid(
 function runForm(job, into, onQueued) {
   const params = Object.entries(job.params).map(([name, fallback]) => [name, h('input', {placeholder: fallback, required: fallback === null})]);
   const needed = {window: ['window', 'The window’s start, such as 2027-01-02T03:00:00Z'], storage: ['file', 'The file, within the folder']}[job.kind];
-  const target = h('input', {required: true}), problem = h('');
+  const target = h('input', {required: true}), problem = h('.slot');
   async function onsubmit(event) {
     event.preventDefault();
     const body = {params: Object.fromEntries(params.filter(([, input]) => input.value).map(([name, input]) => [name, input.value]))};

@@ -6,7 +6,7 @@ export const link = (...parts) => '#/' + parts.map(encodeURIComponent).join('/')
 export const policyLink = p => link('playground', p.table, p.source, p.name ?? '');
 
 // named shortens a long name in its middle, since such names tend to differ at the end.
-export const named = name => h('span.named', {title: name}, h('span', name.slice(0, -6)), name.slice(-6));
+export const named = name => h('span.named', {title: name}, name.length < 12 ? name : [h('span', name.slice(0, -6)), name.slice(-6)]);
 
 export const card = (title, aside, ...body) => h('section.card', h('.row', h('h2', title), h('span.muted.push', aside)), body);
 export const empty = (title, ...advice) => h('.empty', h('h3', title), h('p', advice));
