@@ -112,12 +112,12 @@ linters:
           files: ["**/internal/server/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/server]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/metrics, streamer/internal/server, streamer/internal/output, streamer/internal/version]
         internal-app:
           files: ["**/internal/app/**", "!$test"]
           list-mode: lax
           deny: [{pkg: streamer/}]
-          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/server, streamer/internal/app, streamer/internal/output]
+          allow: [streamer/internal/value, streamer/internal/table, streamer/internal/config, streamer/internal/store, streamer/internal/journal, streamer/internal/format, streamer/consumer, streamer/policies, streamer/internal/authoring, streamer/sink, streamer/batcher, streamer/internal/query, streamer/internal/ops, streamer/internal/database, streamer/internal/export, streamer/internal/duckdb, streamer/internal/jobs, streamer/internal/metrics, streamer/internal/server, streamer/internal/app, streamer/internal/output]
   exclusions:
     rules:
       - {path: _test\.go, linters: [forcetypeassert, unparam]}

@@ -1,6 +1,7 @@
 package batcher
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -60,7 +61,8 @@ func newBatch(ctx context.Context, p *Pipeline, draft *sink.Draft) *batch {
 		b.draft.Source = p.Input.Name
 		b.plan.Adopt(p.Lake.Journal.State())
 	}
-	b.Batch, b.input = policies.Batch{ID: b.draft.Token, Time: time.Now().UTC().Truncate(time.Microsecond)}, b.plan.Source(p.Input.Name)
+	now := time.Now().UTC().Truncate(2 * time.Microsecond) // the odd ones are for jobs' runs
+	b.Batch, b.input = policies.Batch{ID: b.draft.Token, Time: cmp.Or(b.draft.IngestedAt, now)}, b.plan.Source(p.Input.Name)
 	b.staging = b.draft.Stage(ctx, p.Budget, b.Time)
 	return b
 }

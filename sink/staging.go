@@ -70,7 +70,6 @@ type stagedExtent struct {
 
 // Stage starts a batch's extents. It must end in Finish or Discard.
 func (d *Draft) Stage(ctx context.Context, budget *Budget, ingestedAt time.Time) *Staging {
-	ingestedAt = cmp.Or(d.IngestedAt, ingestedAt)
 	s := &Staging{lake: d.lake, budget: budget, draft: d, time: ingestedAt, byKey: map[string]*stagedExtent{}, scanner: value.Scanner{Arena: new(value.Arena)}}
 	s.constants = table.NewRows(&table.Schema{Fields: table.BatchFields})
 	s.constants.Columns[0].AppendInt(ingestedAt.UnixMicro())

@@ -20,6 +20,7 @@ var listers = map[string]lister{
 	"TABLE": listTables, "TARGET": listTables, "--table": listTables,
 	"SOURCE": listSources, "--source": listSources,
 	"query --by": listColumns, "seek --topic": listTopics,
+	"run NAME": listJobs, "runs NAME": listJobs,
 	"init --table": nil, "export --into": nil, // neither names a table of the config
 }
 
@@ -29,6 +30,7 @@ var keywords = map[string][]string{
 }
 
 func listTables(c *config.Config, _ []string) []string  { return append(c.TableNames(), table.Failures) }
+func listJobs(c *config.Config, _ []string) []string    { return c.JobNames() }
 func listSources(c *config.Config, _ []string) []string { return c.SourceNames() }
 
 func listColumns(c *config.Config, args []string) []string {

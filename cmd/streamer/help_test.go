@@ -87,7 +87,7 @@ func TestVersion(t *testing.T) {
 func TestCompletion(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "sources: {shop: {kafka: {brokers: ['localhost:9092'], topics: [orders, carts]}, table: events}}\n"+
-		"tables: {events: {columns: {id: long, kind: string}}, raw: {}}")
+		"tables: {events: {columns: {id: long, kind: string}}, raw: {}}\njobs: {copy: {steps: [{append: {from: events, to: raw}}]}}")
 	const tables, files, nothing = "events raw _failures :4", ":0", ":4"
 	complete := func(typed, want string) {
 		t.Helper()
@@ -99,6 +99,7 @@ func TestCompletion(t *testing.T) {
 		"purge ": tables, "purge events . ": tables, "purge events ": nothing, "restore events 1 ": nothing,
 		"append e": "events :4", "append raw --from ": tables, "try --only ": tables, "try --table ": tables, "init --table ": nothing,
 		"seek s": "shop :4", "try --source ": "shop :4", "seek shop --like ": "shop :4", "seek shop --topic ": "carts orders :4",
+		"jobs run ": "copy :4", "jobs runs c": "copy :4",
 		"seek shop --to ": "earliest latest :4", "try --from ": "earliest :4",
 		"query events --by ": "id kind :4", "query events --by id,k": "id,kind :4", "query nothing --by ": nothing, "query events --limit ": nothing,
 		"tables -o ": "table json csv :4", "run --log-level ": "debug info warn error :4", "run -c ": files,

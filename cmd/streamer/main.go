@@ -16,13 +16,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
 	"streamer/internal/app"
 	"streamer/internal/config"
 	"streamer/internal/identity"
+	"streamer/internal/logging"
 	"streamer/internal/output"
 	"streamer/internal/store/cloud"
 	"streamer/internal/version"
@@ -118,7 +118,7 @@ func (c *cli) root() *cobra.Command {
 	root.SetErr(c.stderr)
 	addGroup(root, "Try it", c.demoCommand(), c.produceCommand())
 	addGroup(root, "Write a config", c.authoringCommands()...)
-	addGroup(root, "Ingest", c.runCommand(), c.ingestCommand(), c.seekCommand())
+	addGroup(root, "Ingest", c.runCommand(), c.ingestCommand(), c.jobsCommand(), c.seekCommand())
 	addGroup(root, "Read", append([]*cobra.Command{c.queryCommand(), c.failuresCommand()}, c.outwardCommands()...)...)
 	addGroup(root, "Inspect the lake", c.tablesCommand(), c.extentsCommand(), c.cursorCommand(), c.journalCommand(), c.verifyCommand())
 	addGroup(root, "Derive and mend", c.backfillCommand(), c.rebuildCommand(), c.replayCommand(), c.appendCommand())
@@ -207,13 +207,5 @@ func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
 	if c.logLevel != "" {
 		level, _ = zapcore.ParseLevel(c.logLevel)
 	}
-	settings := zap.NewProductionEncoderConfig()
-	settings.EncodeTime, settings.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
-	encoder := zapcore.NewJSONEncoder(settings)
-	if c.stderrIsTerminal {
-		settings.EncodeTime, settings.EncodeLevel = zapcore.TimeEncoderOfLayout("15:04:05"), zapcore.CapitalLevelEncoder
-		encoder = zapcore.NewConsoleEncoder(settings)
-	}
-	log := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(c.stderr), level))
-	return &app.App{Config: loaded, Log: log, OpenBucket: cloud.Open, Identity: identity.New()}, nil
+	return &app.App{Config: loaded, Log: logging.New(c.stderr, c.stderrIsTerminal, level), OpenBucket: cloud.Open, Identity: identity.New()}, nil
 }

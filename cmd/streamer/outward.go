@@ -3,5 +3,5 @@ package main
 import "github.com/spf13/cobra"
 
 func (c *cli) outwardCommands() []*cobra.Command {
-	return []*cobra.Command{c.sqlCommand(), c.exportCommand(), c.statusCommand(), c.jobsCommand()}
+	return []*cobra.Command{c.sqlCommand(), c.exportCommand(), c.statusCommand()}
 }

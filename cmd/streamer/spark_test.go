@@ -57,9 +57,10 @@ func TestSparkReadsAPartitionedCompactedCheckpointedTable(t *testing.T) {
 	s := newSite(t, config, "")
 	long := strings.Repeat("long ", 12)
 	for batch := range 13 {
-		if batch == 6 {
+		switch batch {
+		case 6:
 			s.configure(config, "added: int")
-		} else if batch == 7 || batch == 11 { // before the checkpoint, and after it
+		case 7, 11: // before the checkpoint, and after it
 			s.must("compact", "a")
 		}
 		var lines []string

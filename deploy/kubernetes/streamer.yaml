@@ -35,7 +35,8 @@ spec:
             failureThreshold: 150
           # Not /healthz, which also fails when a broker or the store is down. A restart would mend neither.
           livenessProbe:
-            tcpSocket: {port: http}
+            httpGet: {path: /livez, port: http}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5

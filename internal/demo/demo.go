@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -112,7 +113,7 @@ func (d *Demo) Run(stop context.Context) error {
 	producing, stopProducing := context.WithTimeout(stop, d.Duration)
 	defer stopProducing()
 	defer context.AfterFunc(alive, stopProducing)()
-	const busy, quiet = 200, 2 // events a tick
+	const busy, quiet = 2000, 20 // events a second
 	if err := cmp.Or(d.produce(producing, producer, busy, d.showProgress), d.catchUp(alive)); err != nil {
 		return finish(err)
 	}
@@ -210,29 +211,13 @@ func (d *Demo) observe(change *journal.Change) {
 
 const tick = 100 * time.Millisecond
 
-func (d *Demo) produce(ctx context.Context, producer *kgo.Client, perTick int, progress func()) error {
-	const brokenEvery = 1499
-	for ticker, ticks := time.NewTicker(tick), 0; ctx.Err() == nil; ticks++ {
-		records := make([]*kgo.Record, perTick)
-		for i := range records {
-			event := d.events.Append
-			if d.events.Events%brokenEvery == brokenEvery/10 {
-				event = d.events.AppendBroken
-			}
-			records[i] = &kgo.Record{Value: event(nil, time.Now())}
-		}
-		if err := producer.ProduceSync(context.WithoutCancel(ctx), records...).FirstErr(); err != nil {
-			return err
-		}
-		if d.Width > 0 || ticks%20 == 19 {
+func (d *Demo) produce(ctx context.Context, producer *kgo.Client, perSecond int64, progress func()) error {
+	ticks := 0
+	return d.events.Produce(ctx, producer, perSecond, math.MaxInt64, func() {
+		if ticks++; d.Width > 0 || ticks%20 == 0 {
 			progress()
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-		}
-	}
-	return nil
+	})
 }
 
 // catchUp waits until every event is committed.
