@@ -59,9 +59,7 @@ type cli struct {
 func run(stop context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	c := &cli{stdin: stdin, stdout: stdout, stderr: output.NewRedactor(stderr), stderrIsTerminal: terminalWidth(stderr) > 0}
 	c.progress = &rowProgress{out: stderr, isTerminal: c.stderrIsTerminal}
-	for _, name := range cloud.SecretVariables {
-		c.stderr.Hide(os.Getenv(name))
-	}
+	c.stderr.Hide(cloud.Secrets()...)
 	root := c.root()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(stop)
@@ -191,7 +189,7 @@ func (c *cli) outputFormat() string {
 func (c *cli) readConfig(path string) (*config.Config, error) {
 	loaded, err := config.Load(path)
 	if err == nil {
-		c.stderr.Hide(loaded.Secrets()...)
+		c.stderr.Hide(app.Secrets(loaded)...)
 	}
 	return loaded, err
 }
@@ -207,5 +205,5 @@ func (c *cli) load(path string, level zapcore.Level) (*app.App, error) {
 	if c.logLevel != "" {
 		level, _ = zapcore.ParseLevel(c.logLevel)
 	}
-	return &app.App{Config: loaded, Log: logging.New(c.stderr, c.stderrIsTerminal, level), OpenBucket: cloud.Open, Identity: identity.New()}, nil
+	return &app.App{Config: loaded, Log: logging.New(c.stderr, c.stderrIsTerminal, level), OpenBucket: cloud.Open, Identity: identity.New(), Hidden: cloud.Secrets()}, nil
 }

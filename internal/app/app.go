@@ -27,6 +27,8 @@ type App struct {
 	// OpenBucket and Identity are given, so that only the main package links the clouds' SDKs.
 	OpenBucket func(ctx context.Context, url string) (store.Store, error)
 	Identity   consumer.Identity
+	// Hidden has the secrets of the environment.
+	Hidden []string
 
 	lookups lookupCache
 }

@@ -2,24 +2,17 @@ package app
 
 import (
 	"context"
-	"io"
 	"runtime"
-	"slices"
 
 	"streamer/consumer"
 	"streamer/internal/config"
-	"streamer/internal/database"
 	"streamer/internal/export"
 	"streamer/internal/jobs"
 	"streamer/internal/journal"
 	"streamer/internal/ops"
-	"streamer/internal/output"
 	"streamer/policies"
 	"streamer/sink"
 )
-
-// A daemon makes its scheduler with a.Scheduler once the lake is open, sets Observe if it wants each finished
-// attempt, and calls Run beside its keeper. jobs.List and jobs.History describe jobs and runs, and Submit queues one.
 
 // host gives jobs the app's way of doing things.
 type host struct {
@@ -103,17 +96,4 @@ func (h *host) Refresh(ctx context.Context, plan *policies.Plan, lookup string) 
 	return h.ForceRefresh(ctx, plan, lookup)
 }
 
-func (h *host) Redact(text string) string {
-	redactor := output.NewRedactor(io.Discard)
-	redactor.Hide(h.plan().Config().Secrets()...)
-	for _, job := range h.plan().Config().Jobs {
-		for _, step := range job.Steps {
-			if step.Ingest != nil {
-				redactor.Hide(slices.Concat(database.Secrets(step.Ingest.Database), database.Secrets(step.Ingest.URL))...)
-			} else if step.Export != nil {
-				redactor.Hide(database.Secrets(step.Export.To)...)
-			}
-		}
-	}
-	return redactor.Clean(text)
-}
+func (h *host) Redact(text string) string { return h.secrets(h.plan().Config()).Clean(text) }

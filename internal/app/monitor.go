@@ -26,7 +26,7 @@ func (d *daemon) serves() bool { return !d.Drain && d.Config.Listen != config.Li
 func (d *daemon) newServer(stop context.Context) {
 	condition := func() server.Condition { return d.condition(stop) }
 	d.metrics = metrics.New(int64(d.Config.Memory), func() metrics.Gauges { return gauges(condition()) })
-	d.server = &server.Server{Log: d.Log, Metrics: d.metrics, Condition: condition, Sample: d.sampleForPlayground}
+	d.server = &server.Server{Log: d.Log, Metrics: d.metrics, Condition: condition, Sample: d.sampleForPlayground, Secrets: d.secrets}
 	d.edits.Store(&server.Edits{LoadedAt: time.Now().UTC()})
 }
 

@@ -12,7 +12,6 @@ import (
 	"streamer/batcher"
 	"streamer/consumer"
 	"streamer/internal/config"
-	"streamer/internal/server"
 )
 
 // Files are looked at, not watched, since that also works through a swapped link and on a network mount.
@@ -86,7 +85,7 @@ func (d *daemon) reload(expected string) error {
 	}
 	plan, err := d.prepare(d.stop, next)
 	if err != nil {
-		return errors.New(server.Secrets(next).Clean(err.Error())) // the page knows only the running config's
+		return errors.New(d.secrets(next).Clean(err.Error())) // the page knows only the running config's
 	}
 	state, err := d.lake.Define(d.stop, "run", plan.Schemas())
 	if err != nil {

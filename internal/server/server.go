@@ -36,6 +36,8 @@ type Server struct {
 	Metrics   *metrics.Metrics
 	Condition func() Condition
 	Sample    authoring.Sampler
+	// Secrets returns what cleans a text of those of a config and of the process.
+	Secrets func(*config.Config) *output.Redactor
 	// These are nil until the lake is open.
 	Scheduler atomic.Pointer[jobs.Scheduler]
 	Lake      atomic.Pointer[sink.Lake]
@@ -59,18 +61,11 @@ type serving struct {
 // Use has later requests served by a plan, whose named source may feed every table.
 func (s *Server) Use(plan *policies.Plan, source string) {
 	c := plan.Config()
-	next := &serving{config: c, plan: plan, source: plan.Source(source), room: semaphore.NewWeighted(int64(c.Limits.MaxRecordSize)), secrets: Secrets(c)}
+	next := &serving{config: c, plan: plan, source: plan.Source(source), room: semaphore.NewWeighted(int64(c.Limits.MaxRecordSize)), secrets: s.Secrets(c)}
 	if old := s.current.Load(); old != nil && old.config.Limits.MaxRecordSize == c.Limits.MaxRecordSize {
 		next.room = old.room
 	}
 	s.current.Store(next)
-}
-
-// Secrets returns what cleans a text of a config's secrets.
-func Secrets(c *config.Config) *output.Redactor {
-	secrets := output.NewRedactor(io.Discard)
-	secrets.Hide(c.Secrets()...)
-	return secrets
 }
 
 // Secure has a listener speak TLS. The files are read for each connection, so that a renewed certificate is used.

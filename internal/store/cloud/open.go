@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -17,8 +18,15 @@ import (
 	"streamer/internal/store"
 )
 
-// SecretVariables names the environment variables whose values no output may show.
-var SecretVariables = []string{
+// Secrets returns the environment's values that no output may show.
+func Secrets() (values []string) {
+	for _, name := range secretVariables {
+		values = append(values, os.Getenv(name))
+	}
+	return values
+}
+
+var secretVariables = []string{
 	"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_STORAGE_KEY", "AZURE_STORAGE_SAS_TOKEN",
 	"AZURE_STORAGE_CONNECTION_STRING", "AZURE_STORAGEBLOB_CONNECTIONSTRING", "AZURE_CLIENT_SECRET",
 }
