@@ -70,8 +70,12 @@ func (c *cli) describeRun(r jobs.Record) value.Value {
 	if !r.WindowStart.IsZero() && r.Trigger != "schedule" {
 		subject = timeText(r.WindowStart)
 	}
+	problem := strings.ReplaceAll(r.Error, "\n", ". ")
+	if len(r.UnknownKeys) > 0 {
+		problem = "no column took " + strings.Join(r.UnknownKeys, ", ")
+	}
 	return output.Row("job", r.Job, "started", started, "for", cmp.Or(subject, r.Trigger), "status", r.Status,
-		"took", time.Duration(r.Seconds*float64(time.Second)).Round(time.Millisecond), "rows", r.Rows+r.Exported, "error", r.Error)
+		"took", time.Duration(r.Seconds*float64(time.Second)).Round(time.Millisecond), "rows", r.Rows+r.Exported, "problem", problem)
 }
 
 func (c *cli) jobsRunsCommand() *cobra.Command {
@@ -146,10 +150,10 @@ func (c *cli) jobsRunCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.Func("param", "give $params a `NAME=TEXT`; may be repeated", func(text string) error {
+	flags.Func("param", "give $params a `NAME=VALUE`; may be repeated", func(text string) error {
 		name, given, ok := strings.Cut(text, "=")
 		if request.Params[name] = given; !ok || name == "" {
-			return errors.New("write NAME=TEXT")
+			return errors.New("write NAME=VALUE")
 		}
 		return nil
 	})

@@ -240,6 +240,56 @@ func TestBadJobsAreRefused(t *testing.T) {
 	}
 }
 
+func TestSlipsInJobsAreRefused(t *testing.T) {
+	t.Parallel()
+	const window = "trigger: {window: {every: 1h, start: 2020-01-01, end: '2020-01-01 02:00'}}, "
+	const text = "tables: {a: {columns: {ts: datetime, city: string}}, b: {columns: {n: long}}}\njobs: {j: {%s steps: [{append: {from: a, to: b, %s}}]}}"
+	s := newSite(t, "")
+	for _, slip := range [][3]string{
+		{window, "query: .", "every window would get all rows"},
+		{window, "time: ts, replace: true", "wipe out the others"},
+		{window, "time: ts, query: '{n: $window.begin}'", "there is no $window.begin"},
+		{"params: {city: x},", "where: '.city == $params.town'", "there is no $params.town"},
+		{"", "where: '.ts < $window.end'", "a manual trigger gives no $window"},
+		{"", `where: '.city = "Bonn"'`, "compare with =="},
+		{"", "summarize: {values: {total: count}}", `table b has no column "total"`},
+		{"", "summarize: {values: {n: sum(city)}}", "city is text"},
+	} {
+		s.configure(text, slip[0], slip[1])
+		s.fails(exitUsage, slip[2], "check")
+	}
+	s.configure(text, window, "time: ts")
+	s.ingest("a", `{"city":"x"}`)
+	s.must("jobs", "run", "--due")
+	s.configure(text, strings.Replace(window, "1h", "2h", 1), "time: ts")
+	s.fails(exitUsage, "a new table or start: 2020-01-01T02:00:00Z", "check")
+}
+
+func TestParamsHaveTheKindOfTheirDefault(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `
+tables: {a: {columns: {id: long}}, b: {columns: {id: long, kinds: dynamic}}}
+jobs:
+  j:
+    params: {min: 1, zip: 01234, quoted: '5', all: {default: false}}
+    steps: [{append: {from: a, where: .id > $params.min, query: '{id, kinds: ($params | map(type))}', to: b}}]`)
+	s.ingestIDs("a", 0, 12)
+	s.must("jobs", "run", "j", "--param", "min=10")
+	s.wantRows(`[11,["boolean","number","string","string"]]`, "b", "[.id, .kinds]")
+	s.fails(exitUsage, "takes a number", "jobs", "run", "j", "--param", "min=ten")
+}
+
+func TestAnUploadWithAWrongOrLoneHeader(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tables: {a: {columns: {id: long, price: real}}}\njobs: {j: {steps: [{ingest: {file: in.csv, to: a, replace: true}}]}}")
+	s.write("in.csv", "id,Preis\n1,2\n")
+	s.says(`"unknown_keys":["a.Preis"]`, "jobs", "run", "j")
+	s.says("Preis", "tables")
+	s.write("in.csv", "id,price\r\n")
+	s.fails(exitFailed, "there are no records", "jobs", "run", "j")
+	s.wantRows("1", "a", ".id")
+}
+
 // sameAsDuckDB is set with the tag peers.
 var sameAsDuckDB = func(*site) {}
 

@@ -13,6 +13,7 @@ import (
 	"streamer/batcher"
 	"streamer/consumer"
 	"streamer/internal/config"
+	"streamer/internal/jobs"
 	"streamer/internal/store"
 	"streamer/internal/table"
 	"streamer/policies"
@@ -117,7 +118,7 @@ func (a *App) check(ctx context.Context, c *config.Config, compile func(context.
 		return nil, a.explainLake(err)
 	}
 	_, err = sink.NewSchemas(lake.Journal.State(), plan.Schemas())
-	return plan, err
+	return plan, errors.Join(err, jobs.CheckProgress(c, lake.Journal.State()))
 }
 
 // gracePeriod is how long open batches have to commit once the process is told to stop.

@@ -103,7 +103,7 @@ func (a *App) folder(ctx context.Context, source *config.Source) (*consumer.Watc
 	if config.IsURL(folder) {
 		var err error
 		if w.Store, err = a.OpenBucket(ctx, folder); err != nil {
-			return nil, source.At("files").Errorf("files: %v", err)
+			return nil, source.At("files").Errorf("url: %v", err)
 		}
 		address, _ := url.Parse(folder)
 		w.Location = strings.TrimSuffix(consumer.PublicName(address), "/") + "/"
@@ -111,7 +111,7 @@ func (a *App) folder(ctx context.Context, source *config.Source) (*consumer.Watc
 		lake, _, _ = strings.Cut(lake, "?")
 	} else {
 		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-			return nil, source.At("files").Errorf("files: there is no folder %s; make it, or correct url", folder)
+			return nil, source.At("files").Errorf("there is no folder %s; make it, or correct url", folder)
 		}
 		w.Store, w.Location = store.NewDisk(store.Folder(folder)), strings.TrimSuffix(filepath.ToSlash(folder), "/")+"/"
 		w.IsOpenForWriting = func(key string) bool { return consumer.IsOpenForWriting(filepath.Join(source.Files.URL, key)) }
@@ -119,7 +119,7 @@ func (a *App) folder(ctx context.Context, source *config.Source) (*consumer.Watc
 		lake, _ = filepath.Abs(lake)
 	}
 	if within, err := filepath.Rel(folder, lake); within == "." {
-		return nil, source.At("files").Errorf("files: this is the lake itself; watch another folder")
+		return nil, source.At("files").Errorf("url is the lake itself; watch another folder")
 	} else if err == nil && filepath.IsLocal(within) {
 		w.Ignore = filepath.ToSlash(within)
 	}

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"streamer/batcher"
 	"streamer/consumer"
 	"streamer/internal/config"
+	"streamer/internal/jobs"
 )
 
 // Files are looked at, not watched, since that also works through a swapped link and on a network mount.
@@ -84,7 +86,7 @@ func (d *daemon) reload(expected string) error {
 		return next.Errorf("the config has no tables; to stop ingesting, stop streamer")
 	}
 	plan, err := d.prepare(d.stop, next)
-	if err != nil {
+	if err = cmp.Or(err, jobs.CheckProgress(next, d.lake.Journal.State())); err != nil {
 		return errors.New(d.secrets(next).Clean(err.Error())) // the page knows only the running config's
 	}
 	state, err := d.lake.Define(d.stop, "run", plan.Schemas())

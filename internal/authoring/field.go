@@ -87,6 +87,16 @@ func (f *field) propose(allText bool) Column {
 	return column
 }
 
+// describeMix names the type that nearly all values have, if there is one.
+func (f *field) describeMix(values int) string {
+	for kind, count := range map[string]int{"datetime": f.times.count, f.numerals.asNumber(false).Type: f.numbers, "bool": f.bools} {
+		if count*10 >= values*9 {
+			return fmt.Sprintf("%d of its %d values fit %s; with that type, those that do not go to _failures", count, values, kind)
+		}
+	}
+	return "its values are of mixed types"
+}
+
 func (f *field) choose(allText bool) Column {
 	name := snakeCase(f.key)
 	switch values := f.bools + f.numbers + f.texts + f.arrays + f.objects; {
@@ -101,7 +111,7 @@ func (f *field) choose(allText bool) Column {
 	case values == f.numbers, allText && values == f.numerals.count && !namesLabel.MatchString(name):
 		return f.numerals.propose(name, allText)
 	case values != f.texts:
-		return Column{Type: "dynamic", Note: "its values are of mixed types"}
+		return Column{Type: "dynamic", Note: f.describeMix(values)}
 	case values == f.times.count:
 		return f.times.propose()
 	case values == f.numerals.count && !namesLabel.MatchString(name):

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"streamer/internal/table"
+	"streamer/internal/value"
 )
 
 // decoder fills the config types from YAML nodes, keeping positions and every error.
@@ -58,6 +59,12 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	case *JQ:
 		d.jq(n, into, key)
 		return
+	case *Param:
+		if !isNull(n) {
+			d.mapping(n, v, key)
+			into.Kind = paramKind(n)
+		}
+		return
 	case *Literal:
 		*into = Literal{Pos: d.pos(n), Value: d.literal(n, 0), Given: true}
 		return
@@ -86,6 +93,17 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	default:
 		d.scalar(n, v, key)
 	}
+}
+
+// paramKind returns that of a param's default, as YAML and JSON both read it.
+func paramKind(n *yaml.Node) value.Kind {
+	if len(n.Content) > 0 {
+		n = n.Content[len(n.Content)-1]
+	}
+	if parsed, err := (&value.Scanner{Arena: new(value.Arena)}).Parse(n.Value); err == nil && n.Style == 0 && n.Tag != "!!str" && !parsed.IsNull() {
+		return parsed.Kind()
+	}
+	return value.KindString
 }
 
 var variable = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)

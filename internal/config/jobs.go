@@ -29,7 +29,35 @@ type Job struct {
 type Param struct {
 	Place
 	Name    string
-	Default *string `yaml:"default,short" help:"Its text, unless a run is given another"`
+	Default *string `yaml:"default,short" help:"Its value, unless a run is given another: text, a number or a boolean"`
+	// Kind is the default's.
+	Kind value.Kind
+}
+
+// Value reads a text as the param's kind.
+func (p *Param) Value(text string) (value.Value, error) {
+	if p.Kind != value.KindNumber && p.Kind != value.KindBool {
+		return value.String(text), nil
+	} else if parsed, err := (&value.Scanner{Arena: new(value.Arena)}).Parse(text); err == nil && parsed.Kind() == p.Kind {
+		return parsed, nil
+	}
+	return value.Null, Errorf("param %s takes a %s, as its default is one; for text, put the default in quotes", p.Name, p.Kind)
+}
+
+// Param returns the named param. One that is not declared is text.
+func (j *Job) Param(name string) *Param {
+	if i := slices.IndexFunc(j.Params, func(p *Param) bool { return p.Name == name }); i >= 0 {
+		return j.Params[i]
+	}
+	return &Param{Name: name}
+}
+
+// ParamNames lists the declared params.
+func (j *Job) ParamNames() (names []string) {
+	for _, param := range j.Params {
+		names = append(names, param.Name)
+	}
+	return names
 }
 
 // Step is one of its fields.
@@ -215,15 +243,40 @@ func (v *validator) step(job *Job, s *Step) {
 	case s.Append != nil:
 		if v.selection(job, s.Append.Place, &s.Append.Selection); s.Append.Summarize != nil {
 			v.summarize(s.Append.From, s.Append.Summarize)
+			v.summaryFits(s.Append)
 		}
+		v.require(job.Trigger.Window == nil || !s.Append.Replace || s.Append.Time == "", s.Append.At("replace"),
+			"replace would have each window wipe out the others; remove it, since running a window again replaces just that window's rows")
+		v.withinWindow(job, s.Append.Place, s.Append.Selection, s.Append.Replace)
 	case s.Export != nil:
 		v.selection(job, s.Export.Place, &s.Export.Selection)
+		v.withinWindow(job, s.Export.Place, s.Export.Selection, s.Export.Replace || s.Export.Continuous != "")
 		v.require(s.Export.To != "", s.Pos, "export needs a place, as to: FOLDER")
 		v.require(s.Export.Continuous == "" || s.Export.Time == "", s.Export.At("time"), "a continuous export gives every row once, whatever its time; remove one of the two")
 	case s.Refresh != "":
 		v.require(slices.Contains(v.config.LookupNames(), s.Refresh), s.Pos, "no lookup %q; %s", s.Refresh, Suggest(s.Refresh, v.config.LookupNames()))
 	case v.require(s.Compact != "", s.Pos, "%s needs its settings", s.Kind()) && s.Compact != table.Failures:
 		v.tableExists(s.Compact, s.Pos)
+	}
+}
+
+// withinWindow keeps a forgotten time from putting a whole table into each window.
+func (v *validator) withinWindow(job *Job, place Place, s Selection, wantsAll bool) {
+	v.require(job.Trigger.Window == nil || wantsAll || s.Time != "" || strings.Contains(s.Where.Text, "$window") || strings.TrimSpace(s.Where.Text) == "true", place.Pos,
+		"every window would get all rows of %s; name their time column as time: COLUMN, or say that this is meant with where: true", s.From)
+}
+
+// summaryFits requires that a column or the query takes each of a summary's values.
+func (v *validator) summaryFits(s *AppendStep) {
+	t := v.config.Table(s.To)
+	for _, a := range s.Summarize.Values {
+		takes := func(c *Column) bool {
+			return c.Rest || strings.EqualFold(c.Name, a.Name) || strings.Contains(c.From.Text, a.Name)
+		}
+		reshapes := strings.Contains(s.Query.Text, a.Name) || strings.Contains(s.Query.Text, "_entries")
+		if t != nil && !reshapes && !slices.ContainsFunc(t.Columns, takes) {
+			v.column(s.To, a.Name, a.Pos)
+		}
 	}
 }
 
@@ -292,7 +345,9 @@ func (v *validator) summarize(from string, s *Summarize) {
 		if a.Argument.Text == "*" {
 			a.Argument.Text = ""
 		} else if column := a.Argument.Text; bareColumn.MatchString(column) {
-			v.column(from, column, a.Pos)
+			if c := v.column(from, column, a.Pos); c != nil && (a.Function == "sum" || a.Function == "avg") {
+				v.require(c.Type.Kind != table.String, a.Pos, "%s needs numbers, and %s is text; for numbers in text, write %[1]s(.%[2]s | tonumber)", a.Function, column)
+			}
 			a.Argument.Text = ".[" + value.String(column).String() + "]"
 		}
 		if v.require(slices.Contains(functions, a.Function), a.Pos, "unknown function %q; %s", a.Function, Suggest(a.Function, functions)) {

@@ -168,7 +168,7 @@ func syntaxError(pos Pos, text []byte, err error) error {
 		pos.Line, _ = strconv.Atoi(m[1])
 		cause = m[2]
 	}
-	hint := "check the indentation here and just below, and put jq and ${NAME} in quotes"
+	hint := "check the indentation here and just below, and put jq, cron and ${NAME} in quotes"
 	switch {
 	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "control characters"):
 		hint = "save the file as UTF-8"

@@ -57,8 +57,12 @@ func (s *Scheduler) execute(ctx context.Context, job *config.Job, run *Run) (e *
 		}
 		location = folder.Location
 	}
+	given, err := variables(job, run, location)
+	if err != nil {
+		return nil, record, err
+	}
 	err = s.Operator(plan).Atomically(ctx, "jobs", func(w *ops.Work) error {
-		e = &execution{Host: s.Host, job: job, run: run, work: w, variables: variables(run, location), folder: folder}
+		e = &execution{Host: s.Host, job: job, run: run, work: w, variables: given, folder: folder}
 		e.plan = plan.WithVariables(e.variables)
 		w.Plan, w.Draft.IngestedAt, w.Draft.Note = e.plan, run.Started, "job "+job.Name+" "+run.label()
 		if record, err = e.do(ctx); err != nil {
@@ -90,6 +94,12 @@ func (e *execution) do(ctx context.Context) (Record, error) {
 	}
 	record := e.run.record(Succeeded)
 	record.ReadAt, record.Inputs, record.Exported, record.Tables = e.run.At, inputs, e.exported, map[string]int64{}
+	for name, keys := range e.work.Draft.Counts.UnknownKeys {
+		for key := range keys {
+			record.UnknownKeys = append(record.UnknownKeys, name+"."+key)
+		}
+	}
+	slices.Sort(record.UnknownKeys)
 	for _, extent := range e.work.Draft.Add {
 		if extent.Span != (journal.Span{}) {
 			continue

@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/itchyny/gojq"
+
 	"streamer/internal/config"
 	"streamer/internal/database"
+	"streamer/internal/journal"
 	"streamer/policies"
 )
 
@@ -17,12 +20,54 @@ func Check(plan *policies.Plan) error {
 		if job.Trigger.Window != nil && feedsItself(plan, job) {
 			errs = append(errs, job.Errorf("what job %s writes reaches a table that it reads by time, so each window would be run again without end; write to another table", job.Name))
 		}
-		e := &execution{plan: plan.WithVariables(variables(&Run{}, "")), job: job}
+		given, _ := variables(job, &Run{}, "") // which has no params to refuse
+		e := &execution{plan: plan.WithVariables(given), job: job}
 		for i, step := range job.Steps {
-			errs = append(errs, e.checkStep(step), checkReplacing(plan, job.Steps[:i], step))
+			errs = append(errs, e.checkStep(step), checkVariables(job, step), checkReplacing(plan, job.Steps[:i], step))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// CheckProgress refuses jobs that do not go on from what a lake has run.
+func CheckProgress(settings *config.Config, state *journal.State) (err error) {
+	for _, job := range settings.Jobs {
+		if job.Trigger.Window != nil && job.Runs() {
+			err = errors.Join(err, readMark[progress](state, jobKey(job.Name)).checkSeries(job))
+		}
+	}
+	return err
+}
+
+// checkVariables refuses keys of $window, $file and $params that would always be null.
+func checkVariables(job *config.Job, step *config.Step) error {
+	var texts []string
+	if s := step.Reads(); s != nil {
+		texts = append(texts, s.Where.Text, s.Query.Text)
+	}
+	if s := step.Ingest; s != nil {
+		texts = append(texts, s.File, s.URL, s.SQL, s.Records.Text)
+	} else if s := step.Export; s != nil {
+		texts = append(texts, s.To, s.Prefix)
+	}
+	keys := map[string][]string{"$params": job.ParamNames()}
+	if job.Trigger.Window != nil || job.Trigger.Schedule != nil {
+		keys["$window"] = []string{"start", "end"}
+	} else if job.Trigger.Storage != nil {
+		keys["$file"] = []string{"path", "key", "name", "event", "size", "modified"}
+	}
+	for _, use := range bareVariable.FindAllString(strings.Join(texts, "\n"), -1) {
+		switch name, key, _ := strings.Cut(use, "."); {
+		case slices.Contains(keys[name], key):
+		case len(keys[name]) > 0:
+			return step.Errorf("there is no %s; %s", use, config.Suggest(key, keys[name]))
+		case name == "$params":
+			return step.Errorf("there is no %s; declare it, as in params: {%s: DEFAULT}", use, key)
+		default:
+			return step.Errorf("a %s trigger gives no %s", job.Trigger.Kind(), name)
+		}
+	}
+	return nil
 }
 
 // checkReplacing keeps the swaps of one commit apart.
@@ -41,6 +86,9 @@ func (e *execution) checkStep(step *config.Step) error {
 	var errs []error
 	if s := step.Reads(); s != nil {
 		_, err := e.parse(s.Where, s.Query)
+		if where, parseErr := gojq.Parse(s.Where.Text); parseErr == nil && where.Op == gojq.OpAssign {
+			err = s.Where.ErrorAt(strings.Index(s.Where.Text, "="), "= assigns, and so holds for every row; compare with ==")
+		}
 		errs = append(errs, err)
 	}
 	switch {

@@ -51,6 +51,8 @@ type Record struct {
 	Tables   map[string]int64 `json:"tables,omitempty"`
 	Failures int64            `json:"failures"`
 	Exported int64            `json:"exported"`
+	// UnknownKeys has, as TABLE.KEY, those that no column took.
+	UnknownKeys []string `json:"unknown_keys,omitempty"`
 	// ReadAt is the cursor that a window's input was read at, and Inputs its rows in each table then.
 	ReadAt int64            `json:"read_at,omitempty"`
 	Inputs map[string]int64 `json:"inputs,omitempty"`
@@ -60,7 +62,7 @@ type Record struct {
 var recordSchema = func() *table.Schema {
 	schema := &table.Schema{Name: table.JobRuns}
 	for column := range strings.FieldsSeq("job:string run:string trigger:string status:string attempt:int started:datetime seconds:real " +
-		"window_start:datetime window_end:datetime file:string params:dynamic rows:long tables:dynamic failures:long exported:long read_at:long inputs:dynamic error:string") {
+		"window_start:datetime window_end:datetime file:string params:dynamic rows:long tables:dynamic failures:long exported:long unknown_keys:dynamic read_at:long inputs:dynamic error:string") {
 		var field table.Field
 		var typeName string
 		field.Name, typeName, _ = strings.Cut(column, ":")

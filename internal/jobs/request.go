@@ -75,19 +75,19 @@ func (s *Scheduler) manualRun(ctx context.Context, job *config.Job, request Requ
 
 func setParams(run *Run, job *config.Job, given map[string]string) error {
 	const mostBytes = 16 << 10
-	var declared []string
-	for _, param := range job.Params {
-		if _, isGiven := given[param.Name]; !isGiven && param.Default == nil {
-			return config.Errorf("job %s needs the param %s, which has no default", job.Name, param.Name)
-		}
-		declared = append(declared, param.Name)
-	}
-	size := 0
+	size, declared := 0, job.ParamNames()
 	for name, text := range given {
 		if size += len(name) + len(text); size > mostBytes || !utf8.ValidString(name+text) {
 			return config.Errorf("params must be UTF-8 text of at most %s in all", config.Size(mostBytes))
 		} else if run.Params[name] = text; len(declared) > 0 && !slices.Contains(declared, name) {
 			return config.Errorf("job %s has no param %q; %s", job.Name, name, config.Suggest(name, declared))
+		} else if _, err := job.Param(name).Value(text); err != nil {
+			return err
+		}
+	}
+	for _, name := range declared {
+		if _, has := run.Params[name]; !has {
+			return config.Errorf("job %s needs the param %s, which has no default", job.Name, name)
 		}
 	}
 	return nil

@@ -130,6 +130,7 @@ func (e *execution) ingest(ctx context.Context, s *config.IngestStep) error {
 	if err != nil {
 		return err
 	}
+	write.NeedsRecords = s.Replace && files != nil
 	write.Feed = func(ctx context.Context, plan *policies.Plan, to consumer.Receiver) (err error) {
 		var reading consumer.Reading
 		reading.Codec, reading.Options = plan.Files(source, s.To)

@@ -148,16 +148,15 @@ func timeValue(t time.Time) value.Value {
 	return value.String(string(table.AppendDatetime(nil, t.UnixMicro())))
 }
 
-func paramsValue(params map[string]string) value.Value {
-	var members []value.Member
-	for _, name := range slices.Sorted(maps.Keys(params)) {
-		members = append(members, value.Member{Key: name, Value: value.String(params[name])})
-	}
-	return value.Object(members)
-}
-
 // variables returns what a run's steps see. folder is where its file is, with a slash at the end.
-func variables(run *Run, folder string) []value.Member {
+func variables(job *config.Job, run *Run, folder string) (_ []value.Member, err error) {
+	params := make([]value.Member, len(run.Params))
+	for i, name := range slices.Sorted(maps.Keys(run.Params)) {
+		params[i].Key = name
+		if params[i].Value, err = job.Param(name).Value(run.Params[name]); err != nil {
+			return nil, err
+		}
+	}
 	var window, file value.Value
 	if w := run.Window; w != nil {
 		window = value.Object([]value.Member{{Key: "start", Value: timeValue(w.Start)}, {Key: "end", Value: timeValue(w.End)}})
@@ -168,5 +167,5 @@ func variables(run *Run, folder string) []value.Member {
 			{Key: "event", Value: value.String(f.Kind)}, {Key: "size", Value: value.Int(f.Size)}, {Key: "modified", Value: timeValue(f.Modified)},
 		})
 	}
-	return []value.Member{{Key: "$window", Value: window}, {Key: "$file", Value: file}, {Key: "$params", Value: paramsValue(run.Params)}}
+	return []value.Member{{Key: "$window", Value: window}, {Key: "$file", Value: file}, {Key: "$params", Value: value.Object(params)}}, nil
 }

@@ -33,13 +33,23 @@ func (w *worker) newSeries(plan *policies.Plan, state *journal.State) (*series, 
 	first, every := s.Start.In(nil), time.Duration(s.Every)
 	if s.at.Every == 0 {
 		s.at.First, s.at.Every, s.at.Next = first, every, first
-	} else if s.at.Every != every || first.Sub(s.at.First)%every != 0 || first.Before(s.at.First) {
-		return nil, s.Errorf("job %s has run with windows of %s from %s; they cannot change their length, shift, or start earlier, "+
-			"since output would be repeated. Restore that, or give the job a new name", job.Name, s.at.Every, s.at.First.Format(time.RFC3339))
+	} else if err := s.at.checkSeries(job); err != nil {
+		return nil, err
 	} else if first.After(s.at.Next) {
 		s.at.Next = first
 	}
 	return s, nil
+}
+
+// checkSeries refuses windows that do not line up with those that have been run.
+func (at *progress) checkSeries(job *config.Job) error {
+	w := job.Trigger.Window
+	first, every := w.Start.In(nil), time.Duration(w.Every)
+	if at.Every == 0 || at.Every == every && first.Sub(at.First)%every == 0 && !first.Before(at.First) {
+		return nil
+	}
+	return w.Errorf("job %s has run with windows of %s from %s; they cannot change their length, shift, or start earlier, since output would be repeated. "+
+		"Restore that, or give the job a new name and either a new table or start: %s", job.Name, short(config.Duration(at.Every)), at.First.Format(time.RFC3339), at.Next.Format(time.RFC3339))
 }
 
 func (s *series) windowAt(t time.Time) Window {

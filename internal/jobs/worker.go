@@ -153,7 +153,7 @@ func (w *worker) start(ctx context.Context, job *config.Job) (busy bool, err err
 }
 
 func (w *worker) report(ctx context.Context, record Record, err error) {
-	fields := []zap.Field{zap.String("status", record.Status), zap.Int64("rows", record.Rows), zap.Float64("seconds", record.Seconds)}
+	fields := []zap.Field{zap.String("status", record.Status), zap.Int64("rows", record.Rows), zap.Int64("exported", record.Exported), zap.Float64("seconds", record.Seconds)}
 	if !record.WindowStart.IsZero() {
 		fields = append(fields, zap.Time("window", record.WindowStart))
 	}
@@ -163,6 +163,8 @@ func (w *worker) report(ctx context.Context, record Record, err error) {
 	case err != nil:
 	case record.Status == Failed: // whose error may quote data
 		log.Error("a run failed; `streamer jobs runs "+w.name+"` says why", append(fields, zap.Int("attempt", record.Attempt))...)
+	case len(record.UnknownKeys) > 0:
+		log.Warn("ran, with keys that no column took; `streamer jobs runs "+w.name+"` names them", fields...)
 	default:
 		log.Info("ran", fields...)
 	}

@@ -34,7 +34,7 @@ func (o *Operator) Uncovered(state *journal.State, covered []string) (places []s
 			if to, _ := step.Writes(); step.Export != nil && slices.Contains(related, step.Export.From) {
 				places = append(places, "what job "+job.Name+" exports of table "+step.Export.From)
 			} else if step.Append != nil && slices.Contains(related, step.Append.From) && !slices.Contains(slices.Concat(related, covered), to) {
-				places = append(places, "table "+to+" and its descendants, which job "+job.Name+" fills from "+step.Append.From)
+				places = append(places, "table "+to+" and its descendants, which job "+job.Name+" fills from "+step.Append.From+"; `streamer jobs run` makes their rows again")
 			}
 		}
 	}

@@ -142,6 +142,8 @@ type Write struct {
 	Replace bool
 	// Strict refuses the write if any record is in no table, which Replace also does. Force goes on despite that, and as for Rebuild.
 	Strict, Force bool
+	// NeedsRecords has a replacement refused if there is none.
+	NeedsRecords bool
 	// Feed gives the records. plan has Source.
 	Feed func(ctx context.Context, plan *policies.Plan, to consumer.Receiver) error
 }
@@ -153,15 +155,18 @@ func (w *Work) Write(ctx context.Context, write Write) error {
 	if err != nil {
 		return err
 	}
+	w.Draft.Source = write.Source.Name
 	fill := func() error {
-		before := len(w.Draft.Add)
+		before, records := len(w.Draft.Add), w.Draft.Counts.Records
 		err := p.Stage(ctx, w.Draft, func(ctx context.Context, to consumer.Receiver) error { return write.Feed(ctx, p.Plan, to) })
 		if err != nil || write.Force || !write.Strict && !write.Replace {
 			return err
 		}
 		count, first, err := failedRecords(ctx, w.Lake, w.Draft.Add[before:])
-		if err == nil && count > 0 {
-			err = fmt.Errorf("%s would fail, so %s was left as it is; the first is %s\nGive --force to go on with the rest",
+		if err == nil && count == 0 && write.NeedsRecords && w.Draft.Counts.Records == records {
+			err = fmt.Errorf("there are no records, so %s was left as it is; to empty it, run this with --force", write.Source.Table.Name)
+		} else if err == nil && count > 0 {
+			err = fmt.Errorf("%s would fail, so %s was left as it is; the first is %s\nTo go on with the rest, run this with --force",
 				english.Plural(count, "record", ""), write.Source.Table.Name, first)
 		}
 		return err

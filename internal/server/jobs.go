@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"streamer/internal/config"
@@ -63,9 +65,9 @@ func listRuns(ctx context.Context, c *call) (map[string]list[jobs.Record], error
 // runJob answers once the run is in the journal, for any instance to do.
 func (s *Server) runJob(c *call) (map[string]string, error) {
 	var asked struct {
-		Params map[string]string `json:"params"`
-		Window time.Time         `json:"window"`
-		File   string            `json:"file"`
+		Params map[string]json.RawMessage `json:"params"`
+		Window time.Time                  `json:"window"`
+		File   string                     `json:"file"`
 	}
 	name, scheduler := c.PathValue("name"), s.Scheduler.Load()
 	if err := c.requireJob(name); err != nil {
@@ -75,6 +77,15 @@ func (s *Server) runJob(c *call) (map[string]string, error) {
 	} else if scheduler == nil {
 		return nil, errNotOpen
 	}
-	id, err := scheduler.Submit(c.Context(), jobs.Request{Job: name, Params: asked.Params, Window: asked.Window, File: asked.File})
+	params := map[string]string{}
+	for name, given := range asked.Params {
+		text := string(given) // a number or a boolean
+		if strings.ContainsAny(text[:1], "{[n") {
+			return nil, refuse(http.StatusBadRequest, "param %q must be text, a number or a boolean", name)
+		}
+		_ = json.Unmarshal(given, &text)
+		params[name] = text
+	}
+	id, err := scheduler.Submit(c.Context(), jobs.Request{Job: name, Params: params, Window: asked.Window, File: asked.File})
 	return map[string]string{"job": name, "run": id, "status": jobs.Queued}, err
 }
