@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -28,23 +29,50 @@ var codecs = map[string]kgo.CompressionCodec{
 	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(),
 }
 
-func produce(ctx context.Context, broker, input string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(*workloadName), kgo.ProducerBatchCompression(codecs[*codec]))
+// newTopic creates a topic, and returns a client that produces to it.
+func newTopic(ctx context.Context, broker, topic string) (*kgo.Client, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[*codec]))
+	if err != nil {
+		return nil, err
+	}
+	if err := peers.CreateTopic(ctx, client, topic, int32(*partitions), nil); err != nil {
+		client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// load puts the input on a new topic.
+func load(ctx context.Context, broker, topic, input string) error {
+	client, err := newTopic(ctx, broker, topic)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err := peers.CreateTopic(ctx, client, *workloadName, int32(*partitions), nil); err != nil {
-		return err
-	}
+	return produce(ctx, client, input, func() {})
+}
+
+// produce sends each line of the input, calling pace before it.
+func produce(ctx context.Context, client *kgo.Client, input string, pace func()) error {
 	file, err := os.Open(input)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	first, lines := kgo.AbortingFirstErrPromise(client), bufio.NewScanner(file)
+	lines.Buffer(make([]byte, 1<<20), 1<<20) // a broker takes no larger message
 	for lines.Scan() {
+		pace()
 		client.Produce(ctx, kgo.StringRecord(lines.Text()), first.Promise())
 	}
 	return errors.Join(lines.Err(), first.Err())
+}
+
+func (t trial) editConfig(edit func(config string) string) error {
+	path := filepath.Join(t.dir, "config.yaml")
+	config, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(edit(string(config))), 0o666)
 }

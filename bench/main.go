@@ -1,6 +1,8 @@
 // Command bench times streamer against DuckDB doing the same work, and checks that their rows are equal.
 //
-//	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest]
+//	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest] [-cores 1]
+//	.ci/peers go run ./bench -freshness [-rate 100000]
+//	.ci/rivals go run ./bench -rival spark|iceberg [-events-only]
 package main
 
 import (
@@ -10,11 +12,12 @@ import (
 	"fmt"
 	"io/fs"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,13 +26,19 @@ import (
 )
 
 var (
-	workloadName = flag.String("workload", "shop", "shop, wide or logs")
+	workloadName = flag.String("workload", "shop", strings.Join(slices.Sorted(maps.Keys(workloads)), ", "))
 	scale        = flag.Float64("scale", 1, "multiplies the number of records")
 	via          = flag.String("via", "kafka", "kafka (run --drain) or ingest (the file)")
 	partitions   = flag.Int("partitions", 8, "partitions of the topic")
 	codec        = flag.String("codec", "none", "the producer's compression: none, snappy, lz4, zstd or gzip")
 	runs         = flag.Int("runs", 3, "runs of each side, of which the best counts")
-	minRatio     = flag.Float64("min-ratio", 0, "fail below this share of DuckDB's rate")
+	minRatio     = flag.Float64("min-ratio", 0, "fail below this share of DuckDB's or the rival's rate")
+	cores        = flag.Int("cores", 0, "pin streamer, and nothing else, to this many cores (Linux)")
+	rivalName    = flag.String("rival", "", "instead of DuckDB, compare with spark or iceberg on the same topic (Linux)")
+	eventsOnly   = flag.Bool("events-only", false, "with -rival, write only the events table; iceberg always does")
+	freshness    = flag.Bool("freshness", false, "instead of DuckDB, measure how soon a daemon's rows are readable, and its cost when idle (Linux)")
+	rate         = flag.Float64("rate", 0, "with -freshness, the records produced a second (default: half the rate of a drain)")
+	idle         = flag.Duration("idle", 30*time.Second, "with -freshness, how long to watch the idle daemon, before and after the load")
 	latency      = flag.Duration("store-latency", 0, "instead of DuckDB, compare a lake in MinIO with and without this delay on each request")
 	keep         = flag.String("keep", "", "work in this folder, and leave the input, config and lake there")
 )
@@ -46,6 +55,9 @@ func run(ctx context.Context) (err error) {
 	w, ok := workloads[*workloadName]
 	if !ok {
 		return fmt.Errorf("no workload %s", *workloadName)
+	}
+	if err := checkFlags(); err != nil {
+		return err
 	}
 	dir := *keep
 	if dir == "" {
@@ -73,30 +85,88 @@ func run(ctx context.Context) (err error) {
 			return err
 		}
 		defer broker.Kill()
-		if err := produce(ctx, broker.Address, input); err != nil {
+		if err := load(ctx, broker.Address, *workloadName, input); err != nil {
 			return err
 		}
 		args, brokers = []string{"run", "--drain"}, broker.Address
 	}
 	syscall.Sync() // or the first run pays for writing the input
 
-	env := []string{"KAFKA_BROKERS=" + brokers}
-	if *latency > 0 {
-		return compareLatency(binary, dir, env, args, records)
+	t := trial{binary: binary, dir: dir, input: input, broker: brokers, args: args, records: records}
+	fmt.Printf("%s: %d records of %d bytes via %s, %s, best of %d\n", *workloadName, records, size/int64(records), *via, describeCores(), *runs)
+	switch {
+	case *latency > 0:
+		return t.compareLatency()
+	case *rivalName != "":
+		return t.compareRival(ctx)
+	case *freshness:
+		return t.measureDaemon(ctx)
 	}
+	return t.compareDuckDB()
+}
+
+func checkFlags() error {
+	_, known := rivals[*rivalName]
+	switch {
+	case *rivalName != "" && !known:
+		return fmt.Errorf("no rival %s: use spark or iceberg", *rivalName)
+	case (known || *freshness) && (*workloadName != "shop" || *via != "kafka"):
+		return errors.New("-rival and -freshness need -workload shop and -via kafka")
+	case known && *freshness, (known || *freshness) && *latency > 0:
+		return errors.New("use only one of -rival, -freshness and -store-latency")
+	case *eventsOnly && !known:
+		return errors.New("-events-only needs -rival")
+	case *cores < 0 || *cores > runtime.NumCPU():
+		return fmt.Errorf("-cores must be between 1 and %d", runtime.NumCPU())
+	}
+	return nil
+}
+
+func describeCores() string {
+	if *cores > 0 {
+		return fmt.Sprintf("streamer on %d of %d cores", *cores, runtime.NumCPU())
+	}
+	return fmt.Sprintf("%d cores", runtime.NumCPU())
+}
+
+// trial is a folder with streamer, its config and the input, which is also on the broker if there is one.
+type trial struct {
+	binary, dir, input, broker string
+	// args makes streamer take in the whole input and exit.
+	args    []string
+	records int
+}
+
+func (t trial) lake() string { return filepath.Join(t.dir, "lake") }
+
+func (t trial) streamer(args ...string) *exec.Cmd {
+	command := exec.Command(t.binary, args...)
+	if *cores > 0 {
+		command = exec.Command("taskset", append([]string{"--cpu-list", fmt.Sprint("0-", *cores-1)}, command.Args...)...)
+	}
+	command.Dir, command.Env = t.dir, append(os.Environ(), "KAFKA_BROKERS="+t.broker)
+	return command
+}
+
+func (t trial) compareDuckDB() error {
 	var ours, theirs result
 	for range *runs {
-		if err := errors.Join(ours.timeStreamer(binary, dir, env, args), theirs.timeDuckDB(dir, input)); err != nil {
+		if err := errors.Join(ours.timeStreamer(t), theirs.timeDuckDB(t)); err != nil {
 			return err
 		}
 	}
-	compared, err := peers.Python(nil, "bench/yardstick.py", "compare", *workloadName, input, dir)
+	compared, err := peers.Python(nil, "bench/yardstick.py", "compare", *workloadName, t.input, t.dir)
 	if err != nil {
 		return err
 	}
+	return t.report(ours, theirs, "DuckDB", compared)
+}
+
+// report prints both sides. The other's files are in the folder of its name.
+func (t trial) report(ours, theirs result, other, compared string) error {
 	ratio := theirs.seconds / ours.seconds
-	fmt.Printf("%s: %d records of %d bytes via %s, %d cores, best of %d\n", *workloadName, records, size/int64(records), *via, runtime.NumCPU(), *runs)
-	fmt.Printf("streamer  %s\nDuckDB    %s\nratio     %.2f\n%s", ours.describe(records, filepath.Join(dir, "lake")), theirs.describe(records, filepath.Join(dir, "duckdb")), ratio, compared)
+	fmt.Printf("streamer  %s\n%-8s  %s\nratio     %.2f\n%s", ours.describe(t.records, t.lake()),
+		other, theirs.describe(t.records, filepath.Join(t.dir, strings.ToLower(other))), ratio, compared)
 	const defaultMemory = 512
 	if ratio < *minRatio || ours.peakMiB > defaultMemory {
 		return fmt.Errorf("below the target of %.2f within %d MiB", *minRatio, defaultMemory)
@@ -115,12 +185,32 @@ func (r *result) add(run result) {
 	r.peakMiB = peak
 }
 
-func (r *result) timeStreamer(binary, dir string, env, args []string) error {
-	if err := os.RemoveAll(filepath.Join(dir, "lake")); err != nil {
+// addPrinted takes a line for each run: seconds, CPU seconds and peak MiB.
+func (r *result) addPrinted(out string) error {
+	for line := range strings.Lines(out) {
+		var run result
+		if _, err := fmt.Sscan(line, &run.seconds, &run.cpuSeconds, &run.peakMiB); err != nil {
+			return fmt.Errorf("reading the figures in %q: %w", line, err)
+		}
+		r.add(run)
+	}
+	return nil
+}
+
+// drain returns streamer's best run.
+func (t trial) drain() (best result, err error) {
+	for run := 0; run < *runs && err == nil; run++ {
+		err = best.timeStreamer(t)
+	}
+	return best, err
+}
+
+func (r *result) timeStreamer(t trial, env ...string) error {
+	if err := os.RemoveAll(t.lake()); err != nil {
 		return err
 	}
-	command := exec.Command(binary, args...)
-	command.Dir, command.Env = dir, append(os.Environ(), env...)
+	command := t.streamer(t.args...)
+	command.Env = append(command.Env, env...)
 	started := time.Now()
 	if out, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("streamer: %w\n%s", err, out)
@@ -131,14 +221,9 @@ func (r *result) timeStreamer(binary, dir string, env, args []string) error {
 }
 
 // timeDuckDB takes the time that the script measures, which leaves out starting Python.
-func (r *result) timeDuckDB(dir, input string) error {
-	out, err := peers.Python(nil, "bench/yardstick.py", "run", *workloadName, input, dir)
-	var figures [3]float64
-	for i, text := range strings.Fields(out) {
-		figures[i], _ = strconv.ParseFloat(text, 64)
-	}
-	r.add(result{figures[0], figures[1], figures[2]})
-	return err
+func (r *result) timeDuckDB(t trial) error {
+	out, err := peers.Python(nil, "bench/yardstick.py", "run", *workloadName, t.input, t.dir)
+	return errors.Join(err, r.addPrinted(out))
 }
 
 func (r *result) describe(records int, folder string) string {
