@@ -8,33 +8,43 @@ import (
 	"time"
 )
 
-// measureIdle prints a process's share of a core over the -idle period, and its resident memory at the end.
+// measureIdle prints a process's share of a core over the -idle period, and its memory at the end.
 func measureIdle(pid int, when string) error {
 	time.Sleep(settling)
-	before, _, err := usage(pid)
+	before, err := cpuTime(pid)
 	if err != nil {
 		return err
 	}
 	time.Sleep(*idle)
-	after, residentMiB, err := usage(pid)
+	after, err := cpuTime(pid)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("idle      %.2f%% of a core, %.0f MiB resident, over %s %s\n", 100*(after-before).Seconds()/idle.Seconds(), residentMiB, *idle, when)
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	if err != nil {
+		return err
+	}
+	var mapped, resident, fromFiles int
+	if _, err := fmt.Sscan(string(statm), &mapped, &resident, &fromFiles); err != nil {
+		return err
+	}
+	pagesInMiB := 1 << 20 / os.Getpagesize()
+	fmt.Printf("idle      %.2f%% of a core, %d MiB resident (%d of them the binary's pages), over %s %s\n",
+		100*(after-before).Seconds()/idle.Seconds(), resident/pagesInMiB, fromFiles/pagesInMiB, *idle, when)
 	return nil
 }
 
-func usage(pid int) (cpu time.Duration, residentMiB float64, err error) {
+func cpuTime(pid int) (time.Duration, error) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	const tick = 10 * time.Millisecond
-	var user, system, pages int64
 	fields := strings.Fields(string(stat)) // as proc(5) lists them
 	if fields[2] == "Z" {
-		return 0, 0, errors.New("streamer has exited")
+		return 0, errors.New("streamer has exited")
 	}
-	_, err = fmt.Sscan(fields[13]+" "+fields[14]+" "+fields[23], &user, &system, &pages)
-	return time.Duration(user+system) * tick, float64(pages*int64(os.Getpagesize())) / (1 << 20), err
+	const tick = 10 * time.Millisecond
+	var user, system int64
+	_, err = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
+	return time.Duration(user+system) * tick, err
 }

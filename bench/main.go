@@ -2,7 +2,7 @@
 //
 //	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest] [-cores 1]
 //	.ci/peers go run ./bench -freshness [-rate 100000]
-//	.ci/rivals go run ./bench -rival spark|iceberg [-events-only]
+//	.ci/rivals go run ./bench -rival spark|spark-chained|iceberg [-events-only]
 package main
 
 import (
@@ -34,7 +34,7 @@ var (
 	runs         = flag.Int("runs", 3, "runs of each side, of which the best counts")
 	minRatio     = flag.Float64("min-ratio", 0, "fail below this share of DuckDB's or the rival's rate")
 	cores        = flag.Int("cores", 0, "pin streamer, and nothing else, to this many cores (Linux)")
-	rivalName    = flag.String("rival", "", "instead of DuckDB, compare with spark or iceberg on the same topic (Linux)")
+	rivalName    = flag.String("rival", "", "instead of DuckDB, compare with spark, spark-chained or iceberg on the same topic (Linux)")
 	eventsOnly   = flag.Bool("events-only", false, "with -rival, write only the events table; iceberg always does")
 	freshness    = flag.Bool("freshness", false, "instead of DuckDB, measure how soon a daemon's rows are readable, and its cost when idle (Linux)")
 	rate         = flag.Float64("rate", 0, "with -freshness, the records produced a second (default: half the rate of a drain)")
@@ -109,7 +109,7 @@ func checkFlags() error {
 	_, known := rivals[*rivalName]
 	switch {
 	case *rivalName != "" && !known:
-		return fmt.Errorf("no rival %s: use spark or iceberg", *rivalName)
+		return fmt.Errorf("no rival %s: use spark, spark-chained or iceberg", *rivalName)
 	case (known || *freshness) && (*workloadName != "shop" || *via != "kafka"):
 		return errors.New("-rival and -freshness need -workload shop and -via kafka")
 	case known && *freshness, (known || *freshness) && *latency > 0:

@@ -25,7 +25,8 @@ type rival struct {
 }
 
 var rivals = map[string]rival{
-	"spark": {fansOut: true, command: []string{"python3", "spark.py"}},
+	"spark":         {fansOut: true, command: []string{"python3", "spark.py", "cached"}},
+	"spark-chained": {fansOut: true, command: []string{"python3", "spark.py", "chained"}},
 	"iceberg": {command: []string{
 		"java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-Dslf4j.internal.verbosity=ERROR", "-cp",
 		os.ExpandEnv("$STREAMER_PEERS/iceberg/parquet/*:$STREAMER_PEERS/iceberg/orc/*:$STREAMER_PEERS/iceberg/kafka-connect/*:" +
@@ -37,7 +38,7 @@ var rivals = map[string]rival{
 var shopTables = []string{"events", "errors", "order_items", "views"}
 
 // A JVM is warmed up by this many passes over other records, which together are as many as the timed ones.
-const warmUps = 2
+const warmUps = 4
 
 // compareRival times streamer, and then another tool on the same topic.
 func (t trial) compareRival(ctx context.Context) error {
@@ -97,8 +98,11 @@ func (r rival) time(args []string) (best result, err error) {
 	command.Dir, command.Stderr = filepath.Join(peers.Root(), "bench", "rivals"), &stderr
 	out, err := command.Output()
 	passes := slices.Collect(strings.Lines(string(out)))
-	if err != nil || len(passes) != warmUps+*runs {
-		return best, fmt.Errorf("%s stopped after %d passes (.ci/rivals installs it): %w\n%s", *rivalName, len(passes), err, &stderr)
+	if err != nil {
+		return best, fmt.Errorf("%s: %w (.ci/rivals installs it)\n%s", *rivalName, err, &stderr)
+	}
+	if len(passes) != warmUps+*runs {
+		return best, fmt.Errorf("%s printed something other than a line for each pass:\n%s", *rivalName, out)
 	}
 	err = best.addPrinted(strings.Join(passes[warmUps:], ""))
 	return best, err

@@ -11,9 +11,10 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
-import javax.management.InstanceNotFoundException;
 import javax.management.AttributeNotFoundException;
+import javax.management.InstanceNotFoundException;
 import javax.management.ObjectName;
+import javax.management.RuntimeMBeanException;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileUtil;
 import org.apache.iceberg.PartitionSpec;
@@ -41,7 +42,7 @@ public class Iceberg {
       connectors = new ConnectStandalone().startConnect(worker()).rest().serverUrl().resolve("/connectors/");
       for (int i = 3; i < args.length; i++) {
         String[] pass = args[i].split(":");
-        drain("pass" + i, pass[0], Long.parseLong(pass[1]));
+        drain("pass" + System.currentTimeMillis(), pass[0], Long.parseLong(pass[1]));
       }
       Runtime.getRuntime().halt(0);
     } catch (Throwable failure) {
@@ -54,7 +55,7 @@ public class Iceberg {
     return settings("""
         bootstrap.servers=%s
         listeners=http://127.0.0.1:0
-        plugin.discovery=hybrid_warn
+        plugin.discovery=service_load
         offset.storage.file.filename=%s.offsets
         offset.flush.interval.ms=1000
         key.converter=org.apache.kafka.connect.converters.ByteArrayConverter
@@ -121,7 +122,7 @@ public class Iceberg {
     double cpu = cpuSeconds();
     // A partition's lead is the consumer's position in it. Unlike a count, it is right after a rebalance.
     String partitions = "kafka.consumer:type=consumer-fetch-manager-metrics,client-id=connector-consumer-" + name + "-*,partition=*,*";
-    await(name, 20, () -> metrics(partitions, "records-lead").stream().mapToDouble(lead -> lead).sum() >= records);
+    await(name, 50, () -> metrics(partitions, "records-lead").stream().mapToDouble(lead -> lead).sum() >= records);
     System.out.println((System.nanoTime() - began) / 1e9 + " " + (cpuSeconds() - cpu) + " " + peakMiB());
     await(name, 200, () -> committed(table) >= records);
     request("DELETE", name, "");
@@ -136,9 +137,9 @@ public class Iceberg {
   }
 
   static void await(String connector, int pollMillis, Callable<Boolean> done) throws Exception {
-    ObjectName tasks = new ObjectName("kafka.connect:type=connect-worker-metrics,connector=" + connector);
+    String tasks = "kafka.connect:type=connect-worker-metrics,connector=" + connector;
     for (long deadline = System.currentTimeMillis() + 600_000; !done.call(); Thread.sleep(pollMillis)) {
-      boolean failed = metrics(tasks.toString(), "connector-failed-task-count").stream().anyMatch(count -> count > 0);
+      boolean failed = metrics(tasks, "connector-failed-task-count").stream().anyMatch(count -> count > 0);
       if (failed || System.currentTimeMillis() > deadline) {
         throw new IllegalStateException("the sink does not get on: " + request("GET", connector + "/status", ""));
       }
@@ -151,8 +152,8 @@ public class Iceberg {
     for (ObjectName name : server.queryNames(new ObjectName(pattern), null)) {
       try {
         values.add(((Number) server.getAttribute(name, attribute)).doubleValue());
-      } catch (InstanceNotFoundException | AttributeNotFoundException changing) {
-        // Kafka registers a bean anew for each metric that it adds.
+      } catch (InstanceNotFoundException | AttributeNotFoundException | RuntimeMBeanException changing) {
+        // Beans come and go while tasks start.
       }
     }
     return values;

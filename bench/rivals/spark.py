@@ -1,4 +1,8 @@
-"""The shop workload on Spark Structured Streaming and Delta, exactly once. rivals.go gives the arguments and output."""
+"""The shop workload on Spark Structured Streaming and Delta, exactly once. rivals.go gives the arguments and output.
+
+An argument before those says how the derived tables are made. With `cached`, one query writes all tables from its cached batch.
+With `chained`, a query for each reads the Delta table of events.
+"""
 
 import os
 import re
@@ -11,13 +15,13 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession, functions
 
-broker, folder, tables, *passes = sys.argv[1:]
+method, broker, folder, tables, *passes = sys.argv[1:]
 folder, tables = Path(folder), tables.split(",")
-jars, cores = os.environ["STREAMER_PEERS"], len(os.sched_getaffinity(0))
+jars, cores = Path(os.environ["STREAMER_PEERS"]), len(os.sched_getaffinity(0))
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 
 SETTINGS = {
-    "spark.jars": f"{jars}/delta/*.jar,{jars}/spark-kafka/*.jar",
+    "spark.jars": ",".join(str(jar) for part in ("delta", "spark-kafka") for jar in jars.glob(f"{part}/*.jar")),
     "spark.driver.memory": "4g",
     "spark.driver.extraJavaOptions": "-Xms4g -XX:+UseParallelGC",
     "spark.ui.enabled": "false",
@@ -103,10 +107,11 @@ def fan_out(events, batch):
 
 
 def drain(topic):
-    if os.environ.get("MODE") == "cache":
+    derived = [table for table in tables if table in POLICIES]
+    if derived and method == "cached":
         return busy_seconds(writer(read_events(topic), "events").foreachBatch(fan_out).start())
     seconds = busy_seconds(start(read_events(topic), "events"))
-    if derived := [table for table in tables if table in POLICIES]:
+    if derived:
         events = spark.readStream.format("delta").load(f"{folder}/events")
         seconds += busy_seconds(*[start(POLICIES[table](events), table) for table in derived])
     return seconds
