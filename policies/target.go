@@ -188,7 +188,7 @@ func (t *target) convertCell(i int, input value.Value) *misfit {
 	arena.Used += len(column.Data) - size
 	switch {
 	case err != nil:
-	case c.required && column.Present[row] == 0:
+	case c.required && (column.Present[row] == 0 || column.Type.Kind == table.String && len(column.Data) == size):
 		return &misfit{subject: t.describe(i), cause: errRequired}
 	case arena.Tainted && !utf8.ValidString(input.Str()):
 		err = errNotUTF8

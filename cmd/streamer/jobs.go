@@ -34,7 +34,7 @@ func (c *cli) jobsCommand() *cobra.Command {
 						next = value.String(timeText(s.Next))
 					}
 					err = cmp.Or(err, p.Print(output.Row("job", s.Job, "enabled", s.Enabled, "trigger", s.Trigger, "next", next,
-						"pending", int64(s.Pending), "too_late_rows", s.TooLate, "description", s.Description)))
+						"pending", int64(s.Pending), "failed_windows", int64(s.Failed), "too_late_rows", s.TooLate, "description", s.Description)))
 				}
 				return err
 			})

@@ -152,7 +152,7 @@ lookups: {names: {file: names.csv, match: id}}
 tables: {a: {columns: {id: long}}, b: {columns: {id: long, name: string}}}
 jobs:
   j:
-    params: {name: , least: 0}
+    params: {name: , least: '0'}
     steps:
       - ingest: {file: 'in/$params.name.json', to: a}
       - refresh: names
@@ -227,7 +227,7 @@ func TestBadJobsAreRefused(t *testing.T) {
 		"steps: [{append: {from: a, to: b, time: ts}}]":                                  "only a window or a schedule",
 		window + "steps: [{append: {from: a, to: b, time: id}}]":                         "needs a datetime or date column",
 		window + "steps: [{append: {from: a, to: a, time: ts}}]":                         "without end",
-		window + "steps: [{export: {from: a, to: 'sqlite:x.db'}}]":                       "twice",
+		window + "steps: [{export: {from: a, where: 'true', to: 'sqlite:x.db'}}]":        "twice",
 		"steps: [{append: {from: a, to: b, summarize: {values: {n: summ(id)}}}}]":        `did you mean "sum"`,
 		"steps: [{append: {from: a, to: b, summarize: {values: {n: sum(idd)}}}}]":        `did you mean "id"`,
 		"steps: [{append: {from: a, to: b, query: $windw}}]":                             "$windw",
@@ -254,6 +254,8 @@ func TestSlipsInJobsAreRefused(t *testing.T) {
 		{"", `where: '.city = "Bonn"'`, "compare with =="},
 		{"", "summarize: {values: {total: count}}", `table b has no column "total"`},
 		{"", "summarize: {values: {n: sum(city)}}", "city is text"},
+		{"trigger: {schedule: '@daily'},", "time: ts", "a schedule neither waits"},
+		{"", "query: .}}, {export: {from: a, to: out}}, {export: {from: a, to: out", "would write over"},
 	} {
 		s.configure(text, slip[0], slip[1])
 		s.fails(exitUsage, slip[2], "check")
@@ -288,6 +290,18 @@ func TestAnUploadWithAWrongOrLoneHeader(t *testing.T) {
 	s.write("in.csv", "id,price\r\n")
 	s.fails(exitFailed, "there are no records", "jobs", "run", "j")
 	s.wantRows("1", "a", ".id")
+}
+
+func TestAParamFromTheEnvironmentIsNotStored(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "tables: {a: }\njobs: {j: {params: {key: '${KEY}'}, steps: [{ingest: {file: 'in-$params.key', to: a}}]}}")
+	s.env = []string{"KEY=s3cret-key"}
+	if stdout, stderr, code := s.try("", "jobs", "run", "j"); code != exitFailed || !strings.Contains(stdout, "in-[hidden]") || strings.Contains(stdout+stderr, "s3cret") {
+		t.Errorf("exited %d: %s %s", code, stdout, stderr)
+	}
+	if found := s.traces("s3cret"); len(found) > 0 {
+		t.Errorf("it is in %v", found)
+	}
 }
 
 // sameAsDuckDB is set with the tag peers.

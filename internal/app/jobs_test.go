@@ -223,6 +223,78 @@ func TestAWindowWhoseInputHasExpiredIsRefused(t *testing.T) {
 	})
 }
 
+const chained = `
+tables:
+  sales: {columns: {ts: datetime, amount: long}}
+  hours: {columns: {ts: datetime, amount: long}}
+  days: {columns: {amount: long}}
+jobs:
+  hourly:
+    enabled: %t
+    trigger: {window: {every: 1h, start: 2027-01-01, retries: 0}}
+    steps: [{append: {from: sales, time: ts, summarize: {values: {amount: sum(amount)}}, query: '%s | select(.amount > 0) | .ts = $window.start', to: hours}}]
+  daily:
+    trigger: {window: {every: 2h, start: 2027-01-01}}
+    steps: [{append: {from: hours, time: ts, summarize: {values: {amount: sum(amount)}}, to: days}}]`
+
+const amounts = ".amount | tostring"
+
+func (b *bench) purge(name, jq string) (id string) {
+	b.operate(func(o *ops.Operator) error {
+		expr, err := o.Plan.Parse(config.JQ{Text: jq}, false)
+		b.check(err)
+		record, err := o.NewPurge([]ops.PurgeTarget{{Table: name, Expr: expr}}).Commit(b.Context(), time.Hour)
+		id = record.ID
+		return err
+	})
+	return id
+}
+
+func TestRowsThatLeaveHaveAWindowRunAgain(t *testing.T) {
+	onFakeClock(t, "01-01T02:10", func(b *bench) {
+		b.write("config.yaml", fmt.Sprintf(chained, true, "."))
+		b.sell("01-01T00:10 5", "01-01T01:10 2", "01-01T01:20 1")
+		b.runDue()
+		b.want("8", "days", amounts)
+		b.sell("01-01T00:20 -5")
+		b.runDue()
+		b.want("3", "days", amounts)
+		b.purge("sales", ".amount == 1")
+		b.daemon("01-01T02:11")
+		b.want("2", "days", amounts)
+
+		id := b.purge("days", "true")
+		b.sell("01-01T01:30 10")
+		b.runDue()
+		s := b.scheduler()
+		if err := s.Operator(s.Plan()).Undo(b.Context(), id); err == nil || !strings.Contains(err.Error(), "run their window again") {
+			t.Errorf("undoing gave %v", err)
+		}
+		b.want("12", "days", amounts)
+	})
+}
+
+func TestAWindowWaitsForPausedAndFailedOnesUpstream(t *testing.T) {
+	onFakeClock(t, "01-01T02:10", func(b *bench) {
+		b.write("config.yaml", fmt.Sprintf(chained, false, "."))
+		b.sell("01-01T00:10 5", "01-01T01:10 2")
+		b.runDue()
+		b.write("config.yaml", fmt.Sprintf(chained, true, "(select(.amount > 2) // error)"))
+		if waiting := b.runDue(); !strings.Contains(waiting["daily"], "hourly --window 2027-01-01T01:00:00Z") {
+			t.Errorf("waiting for %v", waiting)
+		}
+		b.want("", "days", amounts)
+		byHand := func(start string) {
+			_, err := b.scheduler().RunNow(b.Context(), jobs.Request{Job: "hourly", Window: b.time(start)})
+			b.check(err)
+		}
+		b.write("config.yaml", fmt.Sprintf(chained, true, "."))
+		byHand("01-01T01:00")
+		b.runDue()
+		b.want("7", "days", amounts)
+	})
+}
+
 func TestRetries(t *testing.T) {
 	onFakeClock(t, "01-01T02:00", func(b *bench) {
 		b.write("config.yaml", `

@@ -110,6 +110,7 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 		background.Go(d.keepSampling)
 		go d.keepProbing()
 	}
+	background.Go(func() { releaseMemoryWhenIdle(d.stop) })
 	d.watch(watched)
 	background.Wait()
 	return d.wait()

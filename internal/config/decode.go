@@ -62,7 +62,7 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	case *Param:
 		if !isNull(n) {
 			d.mapping(n, v, key)
-			into.Kind = paramKind(n)
+			into.describe(n)
 		}
 		return
 	case *Literal:
@@ -95,15 +95,15 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string) {
 	}
 }
 
-// paramKind returns that of a param's default, as YAML and JSON both read it.
-func paramKind(n *yaml.Node) value.Kind {
+// describe notes how a param's default was written. It has a kind other than text only if YAML and JSON agree.
+func (p *Param) describe(n *yaml.Node) {
 	if len(n.Content) > 0 {
 		n = n.Content[len(n.Content)-1]
 	}
-	if parsed, err := (&value.Scanner{Arena: new(value.Arena)}).Parse(n.Value); err == nil && n.Style == 0 && n.Tag != "!!str" && !parsed.IsNull() {
-		return parsed.Kind()
+	p.Kind, p.isSecret = value.KindString, variable.MatchString(n.Value)
+	if parsed, err := (&value.Scanner{Arena: new(value.Arena)}).Parse(n.Value); err == nil && n.Tag != "!!str" && !parsed.IsNull() {
+		p.Kind = parsed.Kind()
 	}
-	return value.KindString
 }
 
 var variable = regexp.MustCompile(`\$\{([A-Za-z_]\w*)(:-[^}]*)?\}`)

@@ -30,8 +30,9 @@ type Param struct {
 	Place
 	Name    string
 	Default *string `yaml:"default,short" help:"Its value, unless a run is given another: text, a number or a boolean"`
-	// Kind is the default's.
-	Kind value.Kind
+	// Kind is the default's, and isSecret says that it came from the environment.
+	Kind     value.Kind
+	isSecret bool
 }
 
 // Value reads a text as the param's kind.
@@ -50,6 +51,17 @@ func (j *Job) Param(name string) *Param {
 		return j.Params[i]
 	}
 	return &Param{Name: name}
+}
+
+func (c *Config) paramSecrets() (secrets []string) {
+	for _, job := range c.Jobs {
+		for _, param := range job.Params {
+			if param.isSecret && param.Default != nil {
+				secrets = append(secrets, *param.Default)
+			}
+		}
+	}
+	return secrets
 }
 
 // ParamNames lists the declared params.
@@ -316,7 +328,9 @@ func (v *validator) selection(job *Job, place Place, s *Selection) {
 	if s.Time == "" {
 		return
 	}
-	v.require(job.Trigger.Window != nil || job.Trigger.Schedule != nil, place.At("time"), "time picks the rows within $window, which only a window or a schedule gives; use where")
+	if v.require(job.Trigger.Schedule == nil, place.At("time"), "a schedule neither waits for rows nor runs again for late ones, so time would miss some; use a window trigger, or a continuous export") {
+		v.require(job.Trigger.Window != nil, place.At("time"), "time picks the rows within $window, which only a window gives; use where")
+	}
 	if c := v.column(s.From, s.Time, place.At("time")); c != nil {
 		v.require(c.Type.Kind == table.Datetime || c.Type.Kind == table.Date, place.At("time"), "time needs a datetime or date column, and %s is %s", c.Name, c.Type)
 	}

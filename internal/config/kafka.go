@@ -75,7 +75,7 @@ func (k *Kafka) Pattern() string {
 
 // Secrets lists the texts that no output may show.
 func (c *Config) Secrets() (secrets []string) {
-	secrets = c.enrichmentSecrets()
+	secrets = append(c.enrichmentSecrets(), c.paramSecrets()...)
 	for _, t := range c.Tokens {
 		secrets = append(secrets, t.Token)
 	}

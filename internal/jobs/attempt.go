@@ -49,6 +49,8 @@ var errOrphaned = errors.New("the process that was running it went away")
 // errInputGone is not worth another try.
 var errInputGone = errors.New("so its output would be short; `streamer restore` may bring them back, and `streamer jobs run --force` goes on without them")
 
+var errHistoryGone = errors.New("rows of _job_runs were dropped or purged, so the window's earlier output cannot be found; remove that, then use `streamer jobs run --force`")
+
 func (s *Scheduler) execute(ctx context.Context, job *config.Job, run *Run) (e *execution, record Record, err error) {
 	plan, folder, location := s.Plan(), (*consumer.Watcher)(nil), ""
 	if run.File != nil {
@@ -70,7 +72,9 @@ func (s *Scheduler) execute(ctx context.Context, job *config.Job, run *Run) (e *
 		}
 		w.Require(func(state *journal.State) error {
 			mark, err := ending(state, run, nil)
-			w.Draft.Marks = []journal.Mark{mark}
+			if w.Draft.Marks = []journal.Mark{mark}; run.Tumbling {
+				w.Draft.Marks = append(w.Draft.Marks, run.failedMark(state, false))
+			}
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(e.refreshed))) {
 				w.Draft.Marks = append(w.Draft.Marks, journal.Mark{Key: refreshKey(name), From: state.Marks[refreshKey(name)], To: run.Claim})
 			}
@@ -112,12 +116,15 @@ func (e *execution) do(ctx context.Context) (Record, error) {
 	return record, err
 }
 
-// isSuperseded reports whether the run's file has been replaced or deleted since, so that a later run is for that.
+// isSuperseded reports whether the run's file has been replaced, deleted or put back since, so that a later run is for that.
 func (e *execution) isSuperseded(ctx context.Context) (bool, error) {
-	if e.run.File == nil || e.run.File.Kind == config.Deleted {
+	if e.run.File == nil {
 		return false, nil
 	}
 	current, err := e.folder.Current(ctx, e.run.File.Key)
+	if e.run.File.Kind == config.Deleted {
+		return current.Kind != config.Deleted && slices.Contains(e.job.Trigger.Storage.Events, config.Created), err
+	}
 	if current.Kind != config.Deleted && !slices.Contains(e.job.Trigger.Storage.Events, config.Replaced) && err == nil {
 		*e.run.File = current // no later run is for it
 	}
@@ -137,6 +144,8 @@ func (e *execution) startWindow(ctx context.Context) (inputs map[string]int64, e
 			return nil, err
 		} else if len(earlier) > 0 {
 			previous = earlier[len(earlier)-1]
+		} else if state.Tables[table.JobRuns].Revoked > 0 && !e.run.Force {
+			return nil, errHistoryGone
 		}
 	}
 	inputs = map[string]int64{}
@@ -164,6 +173,9 @@ func (e *execution) countInput(ctx context.Context, state *journal.State, input 
 		return rows, err
 	}
 	losses := state.Losses(input.From)
+	if state.Tables[input.From].Revoked > previous.ReadAt { // rows may have been purged or replaced, which is no loss
+		losses = slices.DeleteFunc(losses, func(l journal.Loss) bool { return l.Created.Before(e.run.Window.Start) })
+	}
 	if before, ranBefore := previous.Inputs[input.From]; ranBefore && len(losses) > 0 && !e.run.Force {
 		if left, err := count(previous.ReadAt); err != nil || left < before {
 			return 0, cmp.Or(err, fmt.Errorf("%d of the %d rows that the window had in %s have expired or were dropped, %w", before-left, before, input.From, errInputGone))
@@ -197,7 +209,10 @@ func (s *Scheduler) fail(ctx context.Context, job *config.Job, run *Run, cause e
 		w.Draft.Note = "job " + job.Name + " " + run.label() + " failed"
 		w.Require(func(state *journal.State) error {
 			mark, err := ending(state, run, retry)
-			if w.Draft.Marks = []journal.Mark{mark}; err != nil && !errors.Is(cause, errTakenOver) {
+			if w.Draft.Marks = []journal.Mark{mark}; run.InTurn && retry == nil && !errors.Is(cause, errInputGone) {
+				w.Draft.Marks = append(w.Draft.Marks, run.failedMark(state, true))
+			}
+			if err != nil && !errors.Is(cause, errTakenOver) {
 				return fmt.Errorf("%w, or it has committed; this attempt ended in: %s", err, record.Error)
 			}
 			return err

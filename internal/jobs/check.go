@@ -1,7 +1,9 @@
 package jobs
 
 import (
+	"cmp"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,7 +25,7 @@ func Check(plan *policies.Plan) error {
 		given, _ := variables(job, &Run{}, "") // which has no params to refuse
 		e := &execution{plan: plan.WithVariables(given), job: job}
 		for i, step := range job.Steps {
-			errs = append(errs, e.checkStep(step), checkVariables(job, step), checkReplacing(plan, job.Steps[:i], step))
+			errs = append(errs, e.checkStep(step), checkVariables(job, step), checkOverwriting(job.Steps[:i], step), checkReplacing(plan, job.Steps[:i], step))
 		}
 	}
 	return errors.Join(errs...)
@@ -66,6 +68,19 @@ func checkVariables(job *config.Job, step *config.Step) error {
 		default:
 			return step.Errorf("a %s trigger gives no %s", job.Trigger.Kind(), name)
 		}
+	}
+	return nil
+}
+
+func checkOverwriting(earlier []*config.Step, step *config.Step) error {
+	files := func(s *config.Step) string {
+		if x := s.Export; x != nil && !database.IsAddress(x.To) {
+			return path.Join(x.To, cmp.Or(x.Prefix, x.From)) + "\x00" + x.Continuous
+		}
+		return ""
+	}
+	if files(step) != "" && slices.ContainsFunc(earlier, func(other *config.Step) bool { return files(other) == files(step) }) {
+		return step.Errorf("this export would write over an earlier step's files; give it a prefix of its own")
 	}
 	return nil
 }

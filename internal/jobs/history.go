@@ -178,6 +178,8 @@ type Status struct {
 	Pending int       `json:"pending"`
 	// TooLate counts the rows that came too late for their window.
 	TooLate int64 `json:"too_late_rows"`
+	// Failed counts the windows that have no output because their tries ran out.
+	Failed int `json:"failed_windows"`
 }
 
 // List describes the config's jobs.
@@ -185,7 +187,7 @@ func List(settings *config.Config, state *journal.State) (all []Status) {
 	for _, job := range settings.Jobs {
 		at, t := readMark[progress](state, jobKey(job.Name)), job.Trigger
 		s := Status{Job: job.Name, Description: job.Description, Enabled: job.Runs(), Trigger: t.Kind(), Pending: len(Pending(state, job.Name)), TooLate: at.TooLate}
-		switch {
+		switch s.Failed = len(failedWindows(state, job.Name)); {
 		case t.Schedule != nil:
 			times := newTimetable(t.Schedule)
 			s.Next, s.Trigger = times.next(cmp.Or(at.Last, times.origin(time.Now()))), "schedule: "+times.String()

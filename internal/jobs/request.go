@@ -76,17 +76,18 @@ func (s *Scheduler) manualRun(ctx context.Context, job *config.Job, request Requ
 func setParams(run *Run, job *config.Job, given map[string]string) error {
 	const mostBytes = 16 << 10
 	size, declared := 0, job.ParamNames()
+	run.Params = given
 	for name, text := range given {
 		if size += len(name) + len(text); size > mostBytes || !utf8.ValidString(name+text) {
 			return config.Errorf("params must be UTF-8 text of at most %s in all", config.Size(mostBytes))
-		} else if run.Params[name] = text; len(declared) > 0 && !slices.Contains(declared, name) {
+		} else if len(declared) > 0 && !slices.Contains(declared, name) {
 			return config.Errorf("job %s has no param %q; %s", job.Name, name, config.Suggest(name, declared))
 		} else if _, err := job.Param(name).Value(text); err != nil {
 			return err
 		}
 	}
 	for _, name := range declared {
-		if _, has := run.Params[name]; !has {
+		if _, has := given[name]; !has && job.Param(name).Default == nil {
 			return config.Errorf("job %s needs the param %s, which has no default", job.Name, name)
 		}
 	}
@@ -111,11 +112,13 @@ func (s *Scheduler) queueWindow(ctx context.Context, plan *policies.Plan, state 
 	if err := windows.findLate(ctx); err != nil {
 		return nil, nil, err
 	}
+	lateRuns := len(windows.runs)
 	run := windows.queue(window, true)
+	isOwed := state.Marks[run.key()] != "" || len(windows.runs) == lateRuns
 	if held, err := s.isHeld(ctx, run); err != nil || held {
 		return nil, nil, cmp.Or(err, config.Errorf("that window is being run now; try again once that has ended"))
 	}
-	if run.Params, run.Force, run.Rerun, run.NotBefore = asked.Params, asked.Force, true, (time.Time{}); state.Marks[run.key()] == "" {
+	if run.Params, run.Force, run.Rerun, run.NotBefore = asked.Params, asked.Force, true, (time.Time{}); !isOwed {
 		run.Trigger = config.Manual // else it is still owed, and tried again if it fails
 	}
 	if window.End.After(windows.at.Next) && window.End.After(windows.at.Ahead) {

@@ -26,15 +26,17 @@ type Run struct {
 	Trigger string              `json:"trigger"`
 	Window  *Window             `json:"window,omitempty"`
 	File    *consumer.FileEvent `json:"file,omitempty"`
-	Params  map[string]string   `json:"params,omitempty"`
+	// Params has only those that were given, since a default may be a secret.
+	Params map[string]string `json:"params,omitempty"`
 
 	// Tumbling says that Window is one of a series. Its input is then read At a cursor; rows up to Again have come since it was claimed.
 	Tumbling bool  `json:"tumbling,omitempty"`
 	At       int64 `json:"at,omitempty"`
 	Again    int64 `json:"again,omitempty"`
-	// Rerun says that the window may have output already, and Force that rows may be lost.
-	Rerun bool `json:"rerun,omitempty"`
-	Force bool `json:"force,omitempty"`
+	// InTurn says that it is the series that asks for the window, Rerun that it may have output already, and Force that rows may be lost.
+	InTurn bool `json:"in_turn,omitempty"`
+	Rerun  bool `json:"rerun,omitempty"`
+	Force  bool `json:"force,omitempty"`
 
 	// Failed counts its attempts that failed, and Orphaned those whose process went away.
 	Failed    int       `json:"failed,omitempty"`
@@ -74,13 +76,31 @@ func (r *Run) label() string {
 }
 
 func newRun(job *config.Job, trigger string) *Run {
-	r := &Run{ID: journal.NewToken(), Job: job.Name, Trigger: trigger, Params: map[string]string{}}
-	for _, param := range job.Params {
-		if param.Default != nil {
-			r.Params[param.Name] = *param.Default
+	return &Run{ID: journal.NewToken(), Job: job.Name, Trigger: trigger}
+}
+
+// failedPrefix starts the marks of the windows that have no output because their tries ran out. Each has its window's start.
+func failedPrefix(job string) string { return jobKey(job) + "/failed/" }
+
+// failedMark returns the mark that says whether a window is one of those.
+func (r *Run) failedMark(state *journal.State, hasFailed bool) journal.Mark {
+	key := failedPrefix(r.Job) + r.label()
+	if hasFailed {
+		return journal.Mark{Key: key, From: state.Marks[key], To: r.Window.Start.Format(time.RFC3339Nano)}
+	}
+	return journal.Mark{Key: key, From: state.Marks[key]}
+}
+
+// failedWindows returns their starts, in order.
+func failedWindows(state *journal.State, job string) (starts []time.Time) {
+	for key, text := range state.Marks {
+		if strings.HasPrefix(key, failedPrefix(job)) {
+			start, _ := time.Parse(time.RFC3339Nano, text)
+			starts = append(starts, start)
 		}
 	}
-	return r
+	slices.SortFunc(starts, time.Time.Compare)
+	return starts
 }
 
 // Pending lists a job's runs that are queued or under way, oldest first.

@@ -248,7 +248,7 @@ func (e *execution) export(ctx context.Context, i int, s *config.ExportStep) (er
 	switch {
 	case s.Continuous != "":
 		x.Query.State = nil
-	case s.Replace:
+	case s.Replace && (s.Time == "" || database.IsAddress(x.To)):
 	case database.IsAddress(x.To):
 		x.Once = fmt.Sprint("job ", e.job.Name, ", run ", e.run.ID, ", step ", i+1)
 	default:

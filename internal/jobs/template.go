@@ -150,10 +150,17 @@ func timeValue(t time.Time) value.Value {
 
 // variables returns what a run's steps see. folder is where its file is, with a slash at the end.
 func variables(job *config.Job, run *Run, folder string) (_ []value.Member, err error) {
-	params := make([]value.Member, len(run.Params))
-	for i, name := range slices.Sorted(maps.Keys(run.Params)) {
+	texts := map[string]string{}
+	for _, param := range job.Params {
+		if param.Default != nil {
+			texts[param.Name] = *param.Default
+		}
+	}
+	maps.Copy(texts, run.Params)
+	params := make([]value.Member, len(texts))
+	for i, name := range slices.Sorted(maps.Keys(texts)) {
 		params[i].Key = name
-		if params[i].Value, err = job.Param(name).Value(run.Params[name]); err != nil {
+		if params[i].Value, err = job.Param(name).Value(texts[name]); err != nil {
 			return nil, err
 		}
 	}

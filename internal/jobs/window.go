@@ -10,10 +10,7 @@ import (
 
 	"streamer/internal/config"
 	"streamer/internal/journal"
-	"streamer/internal/query"
-	"streamer/internal/table"
 	"streamer/policies"
-	"streamer/sink"
 )
 
 // series is a job's windows, and a look at which of them are owed in one state.
@@ -105,10 +102,10 @@ func (s *series) follow(ctx context.Context, now time.Time) ([]journal.Mark, err
 	}
 	for ; isDue && room > 0 && !due.IsZero() && !due.After(s.at.Ready); room, due = room-1, nextDue(s.Window, s.at) {
 		window := s.windowAt(s.at.Next)
-		if s.waiting = s.unfinishedUpstream(window.End); s.waiting != "" {
+		if s.waiting = s.unfinishedUpstream(window); s.waiting != "" {
 			break
 		}
-		s.queue(window, false)
+		s.queue(window, false).InTurn = true
 		s.at.Next = window.End
 	}
 	if len(s.runs) == 0 && s.at.TooLate == before.TooLate && s.at.Observed.Equal(before.Observed) && s.at.Ready.Equal(before.Ready) && s.state.Marks[jobKey(s.name)] != "" {
@@ -161,70 +158,27 @@ func (s *series) observe(ctx context.Context, now, due time.Time) error {
 	return nil
 }
 
-// unfinishedUpstream names a backfill or another job that has yet to give the job's inputs their rows before a time.
-func (s *series) unfinishedUpstream(end time.Time) string {
+// unfinishedUpstream names a backfill or another job that has yet to give the job's inputs their rows for a window.
+func (s *series) unfinishedUpstream(window Window) string {
 	for _, policy := range s.plan.Policies(s.plan.Config().TableNames()...) {
 		if reader := s.state.Reader(policy); len(reader.Unseen) > 0 && (s.plan.Policy(policy).Backfill || reader.Owed) && feeds(s.plan, policy.Table, s.job) {
 			return "the backfill of " + policy.Table
 		}
 	}
 	for _, other := range upstreamJobs(s.plan, s.job) {
-		if other.Trigger.Window == nil || !other.Runs() {
+		if other.Trigger.Window == nil {
 			continue
 		}
 		at := readMark[progress](s.state, jobKey(other.Name))
-		isQueued := nextDue(other.Trigger.Window, at).IsZero() || !cmp.Or(at.Next, other.Trigger.Window.Start.In(nil)).Before(end)
-		if !isQueued || slices.ContainsFunc(Pending(s.state, other.Name), func(r *Run) bool { return r.Tumbling && !r.Rerun && r.Window.Start.Before(end) }) {
+		isQueued := nextDue(other.Trigger.Window, at).IsZero() || !cmp.Or(at.Next, other.Trigger.Window.Start.In(nil)).Before(window.End)
+		if !isQueued || slices.ContainsFunc(Pending(s.state, other.Name), func(r *Run) bool { return r.InTurn && r.Window.Start.Before(window.End) }) {
 			return "job " + other.Name
+		}
+		for _, start := range failedWindows(s.state, other.Name) {
+			if start.Before(window.End) && start.Add(at.Every).After(window.Start) {
+				return fmt.Sprintf("`streamer jobs run %s --window %s`, which failed", other.Name, start.Format(time.RFC3339))
+			}
 		}
 	}
 	return ""
-}
-
-// search is a look for late rows that found none: for the windows before next, up to a cursor.
-type search struct {
-	next time.Time
-	upTo int64
-}
-
-// findLate looks through the rows committed since the last look for those of windows that have been queued.
-func (s *series) findLate(ctx context.Context) error {
-	after := s.at.Seen
-	if s.searched.next.Equal(s.at.Next) {
-		after = max(after, min(s.searched.upTo, s.state.Cursor))
-	}
-	for _, input := range windowedInputs(s.plan, s.job) {
-		if s.state.Schema(input.From) == nil || s.state.Lineage[input.From].Fed <= after || !s.at.Next.After(s.at.First) {
-			continue
-		}
-		q := query.Query{Table: input.From, State: s.state, After: after, At: s.state.Cursor, Time: input.Time, Since: s.Start.In(nil), Until: s.at.Next}
-		reading, err := q.Reading(ctx, s.Lake)
-		if err != nil {
-			return err
-		}
-		reading.Columns = query.Needed(reading.Columns, []string{input.Time, table.IngestedAt}, false)
-		wasRebuilt, now := s.state.Lineage[input.From].Reset > after, time.Now()
-		err = s.Lake.Read(ctx, reading, func(p sink.Part) error {
-			rows, last := q.Within(p.Rows), Window{}
-			times, arrivals := rows.Column(input.Time), rows.Column(table.IngestedAt)
-			for row := range rows.Len() {
-				window, arrived := s.windowAt(query.TimeAt(times, row)), query.TimeAt(arrivals, row)
-				if wasRebuilt {
-					arrived = now
-				}
-				if isInTime := arrived.Sub(window.End) <= time.Duration(*s.Late); isInTime && window != last {
-					s.queue(window, true)
-					last = window
-				} else if !isInTime && !wasRebuilt {
-					s.at.TooLate++
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	s.at.Seen = s.state.Cursor
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"streamer/consumer"
 	"streamer/internal/config"
 	"streamer/internal/journal"
+	"streamer/internal/table"
 )
 
 // worker follows one job. Only its runs have goroutines of their own.
@@ -86,7 +88,7 @@ func (w *worker) isTimeToLook(job *config.Job, hasEnded bool) bool {
 			return true
 		}
 		return since >= findLateEvery && slices.ContainsFunc(windowedInputs(w.Plan(), job), func(input config.Selection) bool {
-			return state.Lineage[input.From].Fed > max(at.Seen, w.searched.upTo)
+			return changedAt(state, input.From) > max(at.Seen, w.searched.upTo)
 		})
 	case t.Storage != nil:
 		return since >= time.Duration(t.Storage.Every) || w.hasMore && since >= min(time.Second, time.Duration(t.Storage.Settle)/4)
@@ -187,8 +189,14 @@ func (w *worker) drain(ctx context.Context, began time.Time) error {
 	if job.Trigger.Storage != nil { // so that a file that is always being written holds nothing up
 		patience = 2 * time.Duration(job.Trigger.Storage.Settle)
 	}
-	for started := time.Now(); ; {
+	for started, compacted := time.Now(), int64(0); ; {
+		const compactEvery = 100 // runs, since each rerun searches their records
 		before := w.finished.Load()
+		if before >= compacted+compactEvery {
+			if compacted = before; w.Operator(w.Plan()).Compact(ctx, table.JobRuns, false) != nil {
+				compacted = math.MaxInt64 / 2 // which only costs time
+			}
+		}
 		changed, err := w.look(ctx, began)
 		if err != nil {
 			return fmt.Errorf("job %s: %w", w.name, err)

@@ -59,6 +59,8 @@ type Removal struct {
 	Left int64 `json:"left,omitempty"`
 	// Restored says that copies of the extents are back in the table. It is set in a State.
 	Restored bool `json:"restored,omitempty"`
+	// Outdated says that some of the rows have been made again, so that they must not come back. It is set in a State.
+	Outdated bool `json:"outdated,omitempty"`
 	// Schema is the table's at the time, if it has been replaced since. It is set in a State.
 	Schema *table.Schema `json:"schema,omitempty"`
 }
@@ -108,6 +110,8 @@ const (
 	Spare   Step = "spare"
 	// Forget lets its files be deleted.
 	Forget Step = "forget"
+	// Outdate keeps it from being restored.
+	Outdate Step = "outdate"
 	// Restore goes with copies of its extents, and also spares it.
 	Restore Step = "restore"
 )
@@ -130,7 +134,7 @@ func (s *State) Removal(id RemovalID) *Removal {
 
 func (s *State) checkRevision(r Revision) error {
 	switch removal := s.Removal(r.RemovalID); {
-	case removal == nil, removal.Restored && r.Step == Restore:
+	case removal == nil, (removal.Restored || removal.Outdated) && r.Step == Restore:
 		return fmt.Errorf("%w: the extents that entry %d removed from %s are gone", ErrVoid, r.Cursor, r.Table)
 	case r.Step == Restore && slices.ContainsFunc(removal.Purges, func(purge string) bool { return purge != r.Purge }):
 		return fmt.Errorf("%w: a purge has found rows in the extents that entry %d removed from %s", ErrVoid, r.Cursor, r.Table)
@@ -173,6 +177,8 @@ func (s *State) revise(revision Revision) {
 		r.Left, r.Purges, t.Revoked = cmp.Or(r.Left, s.Cursor), append(slices.Clip(r.Purges), revision.Purge), s.Cursor
 	case Spare:
 		r.Purges = slices.DeleteFunc(slices.Clone(r.Purges), func(purge string) bool { return purge == revision.Purge })
+	case Outdate:
+		r.Outdated = true
 	case Restore:
 		r.Restored, r.Purges, r.Until, t.Revised = true, nil, r.Stay, s.Cursor
 	case Forget:

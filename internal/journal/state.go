@@ -110,7 +110,7 @@ func (s *State) Apply(e *Entry) {
 	}
 	s.reset(e.Resets)
 	for _, schema := range e.Schemas {
-		s.define(schema, len(e.Revise) > 0)
+		s.define(schema, slices.ContainsFunc(e.Revise, func(r Revision) bool { return r.Step == Restore }))
 	}
 	for _, extent := range e.Add {
 		t := s.Tables[extent.Table]

@@ -93,6 +93,8 @@ func Obstacle(state *journal.State, r *journal.Removal, purge string) string {
 		return "purge " + others[0] + " has found rows in them"
 	case state.Lineage[r.Table].Reset >= r.Cursor && !awaitsBackfill(state, r.Table), conflict != nil:
 		return "the table has been started afresh since"
+	case r.Outdated:
+		return "a job has run their window again since"
 	default:
 		return ""
 	}

@@ -124,12 +124,27 @@ func (w *Work) Retract(ctx context.Context, tables []string, ingestedAt time.Tim
 		s := w.newSieve(name, func() matcher { return m })
 		found, err := s.findLive(ctx, w.base, journal.Span{First: after + 1, Last: math.MaxInt64})
 		if err == nil {
-			err = s.takeOut(ctx, w.Draft, found, journal.Replaced)
+			err = cmp.Or(s.takeOut(ctx, w.Draft, found, journal.Replaced), w.outdate(ctx, s, after))
 		}
 		if err != nil {
 			return err
 		}
 		w.fits = append(w.fits, func(latest *journal.State) error { return w.Draft.RequireNoCopies(latest, name) })
+	}
+	return nil
+}
+
+// outdate keeps rows that match, and are out of the table for now, from being put back.
+func (w *Work) outdate(ctx context.Context, s *sieve, after int64) error {
+	t := w.base.Tables[s.table]
+	for _, r := range t.Removals {
+		if !r.IsLoss() && r.Why != journal.Purged || r.Span.Last <= after {
+			continue
+		} else if rows, err := s.countRemoved(ctx, t, r); err != nil {
+			return err
+		} else if rows > 0 {
+			w.Draft.Revise = append(w.Draft.Revise, journal.Revision{RemovalID: r.RemovalID, Step: journal.Outdate})
+		}
 	}
 	return nil
 }

@@ -14,11 +14,12 @@ import (
 func Statistics(schema *table.Schema, e *journal.Extent) jq.Statistics {
 	scanner := &value.Scanner{Arena: new(value.Arena)}
 	return func(key string) (b jq.Bounds, known bool) {
-		at := schema.Index(key)
-		if at < 0 {
+		column := table.Column{Type: table.BatchFields[0].Type}
+		if at := schema.Index(key); at >= 0 {
+			column.Type = schema.Fields[at].Type
+		} else if key != table.IngestedAt {
 			return b, false
 		}
-		column := table.Column{Type: schema.Fields[at].Type}
 		if i := slices.Index(schema.PartitionBy, key); i >= 0 {
 			known = column.AppendPartitionText(e.Partition[i]) == nil
 			if known {
