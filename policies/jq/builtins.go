@@ -32,6 +32,20 @@ var natives = map[string]native{
 	"contains/1":       onTexts(strings.Contains, value.Bool),
 	"ltrimstr/1":       onTexts(strings.TrimPrefix, value.String),
 	"rtrimstr/1":       onTexts(strings.TrimSuffix, value.String),
+	"sort/0":           ordered((*ordering).sorted),
+	"_sort_by/1":       ordered((*ordering).sorted),
+	"unique/0":         ordered((*ordering).unique),
+	"_unique_by/1":     ordered((*ordering).unique),
+	"_group_by/1":      ordered((*ordering).grouped),
+	"min/0":            extreme(true),
+	"_min_by/1":        extreme(true),
+	"max/0":            extreme(false),
+	"_max_by/1":        extreme(false),
+	"reverse/0":        reverse,
+	"gmtime/0":         gmtime,
+	"mktime/0":         mktime,
+	"strftime/1":       strftime,
+	"strptime/1":       strptime,
 	"floor/0":          onFloat(math.Floor),
 	"ceil/0":           onFloat(math.Ceil),
 	"round/0":          onFloat(math.Round),
@@ -109,6 +123,10 @@ func fromEntries(m *Machine, in value.Value, _ []value.Value) (value.Value, bool
 }
 
 func sum(m *Machine, in value.Value, _ []value.Value) (total value.Value, ok bool) {
+	if items := in.Items(); len(items) > 0 && !slices.ContainsFunc(items, func(v value.Value) bool { return !isText(v) }) {
+		joined, err := m.concatenate(items, "")
+		return joined, err == nil
+	}
 	ok = in.Kind() == value.KindArray
 	for _, item := range in.Items() {
 		if item.IsNull() {
@@ -122,6 +140,12 @@ func sum(m *Machine, in value.Value, _ []value.Value) (total value.Value, ok boo
 		}
 	}
 	return total, ok
+}
+
+func reverse(m *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
+	reversed := m.Arena.Array(in.Items())
+	slices.Reverse(reversed.Items())
+	return reversed, in.Kind() == value.KindArray
 }
 
 func join(m *Machine, in value.Value, args []value.Value) (value.Value, bool) {

@@ -120,9 +120,10 @@ func (m *Machine) binary(spelled string, left, right node, usual operator) node 
 			return usual(m, args[0], args[1])
 		}, left, right)
 	}
-	return node{one: func(in value.Value) (value.Value, error) {
-		b, err := right.one(in)
-		if err != nil {
+	return node{one: func(in value.Value) (b value.Value, err error) {
+		if right.fixed != nil {
+			b = *right.fixed
+		} else if b, err = right.one(in); err != nil {
 			return b, err
 		}
 		a, err := left.one(in)

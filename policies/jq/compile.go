@@ -116,6 +116,8 @@ func (c *compiler) term(t *gojq.Term, s *scope) node {
 		return c.m.collect(c.query(t.Array.Query, s))
 	case gojq.TermTypeIf:
 		return c.conditional(t.If, s)
+	case gojq.TermTypeReduce:
+		return c.reduce(t, s)
 	case gojq.TermTypeTry:
 		if t.Try.Catch == nil {
 			return c.m.try(c.query(t.Try.Body, s), nothing)

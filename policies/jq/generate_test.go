@@ -128,6 +128,28 @@ limit(2; E)
 [recurse(.[]?)] | length
 path(.K | first(.[]?, .K) | select(E))
 sort_by(E)
+[E, E, E] | sort
+[E, E, E] | unique
+[E, E, E] | min, max, reverse
+[E, E, E] | sort_by(type), group_by(type), unique_by(type), min_by(type), max_by(type)
+[E, E, E] | sort_by(.K?, .), group_by(.), unique_by(.K?), min_by(.), max_by(.K?)
+group_by(E)
+unique_by(E)
+min_by(E)
+max_by(E)
+[E, E] < [E, 1]
+[E] == [E]
+[E, E | tostring] | add
+add(E)
+IN(E, E)
+reduce (E, E) as $x (E; . + $x)
+reduce .[]? as $x (E; ($x, E) | values)
+strftime(E)
+E | strftime("%Y-%m-%d %H:%M:%S.%f %a %j %z %Z %s")
+E | gmtime | ., mktime, todate
+[2027, E, 2, 3, 4, E, 0, 0] | mktime, todate
+E | todate | strptime("%Y-%m-%dT%H:%M:%S%z")
+strptime(E)
 pow(E; 2)
 isempty(E)
 label $out | E, break $out, E
@@ -137,7 +159,8 @@ def loop: if type == "array" then .[] | loop else E end; loop
 var leaves = strings.Fields(`. . . .K .K .K .K .K .K .K? .K? .K.K ."K" .["K"] .[] .[]? .[]? .[0] .[-1] .. {K} {} [] 0 1 2 -1 1.5 1e3 9223372036854775807 100000000000000000000
 	null true false "a" "," "" "é" nan infinite empty error length keys type not add first last values strings objects arrays
 	tostring tojson fromjson tonumber to_entries from_entries ascii_downcase ascii_upcase trim floor ceil round sqrt fabs @base64d @text
-	test("^a") test("B";"i") capture("(?<a>[a-z])(?<b>,)?") capture("(?<a>.)|(?<a>x)") sub("a";"z") gsub("[a-c]+|,";"$1") gsub("b*";"-") scan("[a-z]") explode min unique $meta $meta.K`)
+	test("^a") test("B";"i") capture("(?<a>[a-z])(?<b>,)?") capture("(?<a>.)|(?<a>x)") sub("a";"z") gsub("[a-c]+|,";"$1") gsub("b*";"-") scan("[a-z]") explode min max sort unique reverse
+	any all abs gmtime mktime todate strptime("%d") test("b|^1|é$") test("[a-z]+,") test("") $meta $meta.K`)
 
 func (g *generator) expression(depth int) string {
 	switch choice := g.IntN(20); {

@@ -161,13 +161,13 @@ func TestOwnBuiltins(t *testing.T) {
 }
 
 func TestOnlyTheUnusualPartLeavesTheFastPath(t *testing.T) {
-	p := compile(t, `def total: reduce .items[] as $i (0; . + $i.n); select(.ok) | {id, total: total, day: (.at | todate)}`)
-	if want := []string{"reduce .items[] as $i (0; . + $i.n)", "todate"}; !slices.Equal(p.Slow, want) {
+	p := compile(t, `def total: reduce .items[] as {$n} (0; . + $n); select(.ok) | {id, total: total, day: (.at | todate | @uri)}`)
+	if want := []string{"reduce .items[] as {$n} (0; . + $n)", "@uri"}; !slices.Equal(p.Slow, want) {
 		t.Errorf("slow parts are %q, want %q", p.Slow, want)
 	}
 	// gojq could not be given this key, which is over the limit.
 	input := `{"ok":true,"id":1,"at":0,"items":[{"n":2},{"n":3}],"unread":"` + strings.Repeat("x", 17<<20) + `"}`
-	if got := outputs(t, p, input); !slices.Equal(got, []string{`{"day":"1970-01-01T00:00:00Z","id":1,"total":5}`}) {
+	if got := outputs(t, p, input); !slices.Equal(got, []string{`{"day":"1970-01-01T00%3A00%3A00Z","id":1,"total":5}`}) {
 		t.Errorf("got %.200q", got)
 	}
 }
@@ -178,6 +178,7 @@ func TestCommonPoliciesDoNotAllocate(t *testing.T) {
 		`select(.type == "order") | . as $e | .items[] | {order_id: $e.id, sku, total: (.qty * .price), team: lookup("echo"; .sku)}`,
 		`def path_of: split("?")[0]; {path: (.url | path_of), speed: (if .ms > 200 then "slow" else "ok" end), label: "\(.type)-\(.id)"}`,
 		`del(.url) + {n: (.items | map(.qty) | add), gone: (.a.b? // "none")} | .id += 1`,
+		`{skus: (.items | sort_by(.price) | map(.sku) | unique), n: (reduce .items[] as $i (0; . + $i.qty)), day: (.id | todate)}`,
 	} {
 		p, count := compile(t, text), 0
 		emit := func(value.Value) error { count++; return nil }
@@ -248,6 +249,8 @@ func TestLongHonestLoopsAreNotStopped(t *testing.T) {
 		`{items: [range(20000) | {n: .}], sum: 0} | reduce .items[] as $i (.; .sum += $i.n) | .sum`: "199990000",
 		`"word  " * 1e5 | gsub("\\s+"; " ") | length`:                                               "500000",
 		`reduce range(3000) as $i ([]; . + [$i]) | length`:                                          "3000",
+		`[range(3000)] | reduce .[] as $i ([]; . + [$i]) | length`:                                  "3000",
+		`[range(100)] as $a | [range(300)] | map(reduce $a[] as $i ([]; . + [$i]) | length) | add`:  "30000",
 		`[range(50000)] | map(. * 2) | map(tostring) | walk(.) | length`:                            "50000",
 	} {
 		if got := outputs(t, compile(t, text), "null"); !slices.Equal(got, []string{want}) {

@@ -57,6 +57,8 @@ type Machine struct {
 	guard     guard
 	delegates map[string]*gojqProgram
 	scratch   []byte
+	keyed     []keyed
+	ordering  ordering
 	scanner   value.Scanner
 	prepared  prepared
 }

@@ -23,6 +23,8 @@ type node struct {
 	many func(next step) step
 	// isSelf says that one gives its input, so that it need not be called.
 	isSelf bool
+	// fixed is set if one always gives that value.
+	fixed *value.Value
 }
 
 // into links n to what follows it. It is called once for each node.
@@ -44,7 +46,7 @@ func (n node) into(next step) step {
 var self = node{one: func(in value.Value) (value.Value, error) { return in, nil }, isSelf: true}
 
 func constant(v value.Value) node {
-	return node{one: func(value.Value) (value.Value, error) { return v, nil }}
+	return node{one: func(value.Value) (value.Value, error) { return v, nil }, fixed: &v}
 }
 
 func allSingle(nodes ...node) bool {

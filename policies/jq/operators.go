@@ -13,8 +13,8 @@ import (
 )
 
 var operators = map[gojq.Operator]operator{
-	gojq.OpEq:  comparison(func(order int) bool { return order == 0 }),
-	gojq.OpNe:  comparison(func(order int) bool { return order != 0 }),
+	gojq.OpEq:  equality(true),
+	gojq.OpNe:  equality(false),
 	gojq.OpLt:  comparison(func(order int) bool { return order < 0 }),
 	gojq.OpLe:  comparison(func(order int) bool { return order <= 0 }),
 	gojq.OpGt:  comparison(func(order int) bool { return order > 0 }),
@@ -46,6 +46,17 @@ func comparison(holds func(order int) bool) operator {
 	}
 }
 
+// equality is comparison for == and !=, which for text need no order.
+func equality(wanted bool) operator {
+	return func(_ *Machine, a, b value.Value) (value.Value, bool) {
+		if isText(a) && isText(b) {
+			return value.Bool(a.Str() == b.Str() == wanted), true
+		}
+		order, ok := compare(a, b)
+		return value.Bool(order == 0 == wanted), ok
+	}
+}
+
 func compare(a, b value.Value) (order int, ok bool) {
 	if a.Kind() != b.Kind() {
 		return cmp.Compare(a.Kind(), b.Kind()), true
@@ -66,10 +77,25 @@ func compare(a, b value.Value) (order int, ok bool) {
 			return 1, true
 		}
 		return -1, true
-	default: // containers, when one is empty
-		x, y := len(a.Items())+len(a.Members()), len(b.Items())+len(b.Members())
+	case value.KindArray:
+		return compareShort(a.Items(), b.Items())
+	default: // objects, when one is empty
+		x, y := len(a.Members()), len(b.Members())
 		return cmp.Compare(x, y), x == 0 || y == 0
 	}
+}
+
+// compareShort orders arrays by their first few scalars. Arrays that share parts could take without end.
+func compareShort(a, b []value.Value) (order int, ok bool) {
+	const few = 16
+	for i := range min(len(a), len(b)) {
+		if i == few || a[i].Kind() == value.KindArray {
+			return 0, false
+		} else if order, ok = compare(a[i], b[i]); order != 0 || !ok {
+			return order, ok
+		}
+	}
+	return cmp.Compare(len(a), len(b)), true
 }
 
 func arithmetic(integers func(a, b int64) (value.Value, bool), floats func(a, b float64) (value.Value, bool)) operator {

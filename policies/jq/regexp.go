@@ -21,14 +21,13 @@ func (c *compiler) matching(f *gojq.Func) (node, bool) {
 	if !ok || err != nil {
 		return node{}, false
 	}
-	spelled := f.String()
+	spelled, matcher := f.String(), newMatcher(re)
 	if f.Name == "test" {
 		return c.m.native(spelled, func(_ *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
-			return value.Bool(re.MatchString(in.Str())), isText(in)
+			return value.Bool(matcher.find(in.Str()) != nil), isText(in)
 		}), true
 	}
 	// Here no match gives null, and then no output.
-	matcher := newMatcher(re)
 	captured := c.m.native("["+spelled+"][0]", func(m *Machine, in value.Value, _ []value.Value) (value.Value, bool) {
 		return m.captures(matcher, in.Str()), isText(in)
 	})
