@@ -53,6 +53,8 @@ type Staging struct {
 	cancel context.CancelFunc
 	writes *errgroup.Group
 
+	// picks has the rows for each extent that one Append reaches.
+	picks   [][]int32
 	key     []byte
 	scanner value.Scanner
 }
@@ -62,6 +64,8 @@ type stagedExtent struct {
 	rows      *table.Rows // not yet in a row group; may be nil
 	footprint int
 	cursors   map[string]int64
+	// arriving is its place in picks, from 1, during an Append that reaches it.
+	arriving int
 	// written is closed once the row groups so far are; the next waits for it, and then owns the fields below.
 	written chan struct{}
 	out     store.Writer
@@ -90,27 +94,76 @@ func (s *Staging) Append(rows *table.Rows) error {
 	for _, name := range rows.Schema.PartitionBy {
 		partition = append(partition, &rows.Columns[rows.Schema.Index(name)])
 	}
-	for from, to := 0, 0; from < rows.Len(); from = to {
-		if to = from + 1; len(partition) == 0 {
-			to = rows.Len()
-		}
-		for to < rows.Len() && !slices.ContainsFunc(partition, func(c *table.Column) bool { return !c.Same(from, to) }) {
-			to++
-		}
-		e := s.extentFor(rows.Schema, partition, from)
-		if e.rows.AppendRange(rows, from, to); s.cursors != nil {
-			s.noteBatches(e, rows.Column(table.Batch), from, to)
-		} else if own := rows.Column(table.IngestedAt); own != nil {
-			e.Created = time.UnixMicro(max(e.Created.UnixMicro(), slices.Max(own.Ints[from:to]))).UTC()
-		} else {
-			e.Created = s.time
-		}
-		if s.account(e, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
-			s.writeGroup(e, false)
-		}
+	if len(partition) > 0 {
+		s.appendPartitioned(rows, partition)
+	} else if rows.Len() > 0 {
+		e := s.extentFor(rows.Schema, nil, 0)
+		e.rows.AppendRange(rows, 0, rows.Len())
+		s.noteAppended(e, rows.Len())
 	}
 	s.shrink()
 	return context.Cause(s.ctx)
+}
+
+// appendPartitioned visits each extent once, since rows that go to many in turn would miss the cache at every value.
+func (s *Staging) appendPartitioned(rows *table.Rows, partition []*table.Column) {
+	var reached []*stagedExtent
+	var e *stagedExtent
+	for row := range rows.Len() {
+		if row == 0 || slices.ContainsFunc(partition, func(c *table.Column) bool { return !c.Same(row-1, row) }) {
+			e = s.extentFor(rows.Schema, partition, row)
+		}
+		if e.arriving == 0 {
+			reached = append(reached, e)
+			if e.arriving = len(reached); len(s.picks) < len(reached) {
+				s.picks = append(s.picks, nil)
+			}
+		}
+		s.picks[e.arriving-1] = append(s.picks[e.arriving-1], int32(row))
+	}
+	for i, e := range reached {
+		picked := s.picks[i]
+		appendPicked(e.rows, rows, picked)
+		e.arriving, s.picks[i] = 0, picked[:0]
+		s.noteAppended(e, len(picked))
+	}
+}
+
+// appendPicked copies some rows of src, given in rising order.
+func appendPicked(dst, src *table.Rows, picked []int32) {
+	if from, to := int(picked[0]), int(picked[len(picked)-1])+1; to-from == len(picked) {
+		dst.AppendRange(src, from, to)
+		return
+	}
+	for i := range src.Columns {
+		to, from := &dst.Columns[i], &src.Columns[i]
+		inBytes := from.Type.InBytes()
+		for _, row := range picked {
+			switch {
+			case from.Present[row] == 0:
+				to.AppendNull()
+			case inBytes:
+				to.AppendBytes(from.Bytes(int(row)))
+			default:
+				to.AppendInt(from.Ints[row])
+			}
+		}
+	}
+}
+
+// noteAppended takes account of e's last so many rows, and writes a row group if they fill one.
+func (s *Staging) noteAppended(e *stagedExtent, count int) {
+	from, to := e.rows.Len()-count, e.rows.Len()
+	if s.cursors != nil {
+		s.noteBatches(e, e.rows.Column(table.Batch), from, to)
+	} else if own := e.rows.Column(table.IngestedAt); own != nil {
+		e.Created = time.UnixMicro(max(e.Created.UnixMicro(), slices.Max(own.Ints[from:to]))).UTC()
+	} else {
+		e.Created = s.time
+	}
+	if s.account(e, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || to >= groupRows) {
+		s.writeGroup(e, false)
+	}
 }
 
 // shrink keeps the buffers within the budget.
