@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -10,19 +9,21 @@ import (
 	"streamer/internal/value"
 )
 
-// shapes works out which key goes to which column, once for each sequence of keys.
+// shapes works out which key goes to which column. It learns each key once, in whatever order keys come.
 type shapes struct {
 	table *tablePlan
 	// fromKeys says of each key that a from expression reads whether one takes it whole.
 	fromKeys map[string]bool
 
 	last *shape
-	// uses and known are forgotten once they take maxShapeBytes, since keys may come from data.
-	uses      map[string]keyUse
-	known     map[string]*shape
-	bytes     int
-	signature []byte
-	unknown   journal.Counts
+	// uncounted has the shapes since the last count. Of those before last, only unread and rows still hold.
+	uncounted []*shape
+	// uses is forgotten, and uncounted is counted, once it takes maxShapeBytes, since keys may come from data.
+	uses                     map[string]*keyUse
+	useBytes, uncountedBytes int
+	// placed has the use of each of last's keys.
+	placed, unread []*keyUse
+	unknown        journal.Counts
 	// nameless says that unknown keys, which may be data, are not to be named.
 	nameless bool
 }
@@ -37,6 +38,12 @@ type keyUse struct {
 	exact  bool
 	// read says that a from expression looks at the key; taken, that one is just the key.
 	read, taken bool
+	// evolves says that the key could name a new column.
+	evolves bool
+	// next is the key that last came after this one, which spares a search if it does so again.
+	next *keyUse
+	// rows is a sum that count is making.
+	rows int64
 }
 
 // shape is what a table does with objects that have certain keys in a certain order.
@@ -44,17 +51,16 @@ type shape struct {
 	keys []string
 	// memberOf has the member that each column takes, or -1.
 	memberOf []int32
-	// untaken has the members that no column takes whole, and unread those of them that no from looks at.
-	untaken, unread []int32
-	hasUse          bool
-	// evolving has those of unread that could name a new column.
-	evolving []int32
-	// rows counts the rows made since the unread keys were last counted.
-	rows int64
+	// untaken has the members that no column takes whole, and evolving those of them that could name a new column.
+	untaken, evolving []int32
+	hasUse            bool
+	// unread has the untaken keys that no from looks at, and rows the rows made since they were last counted.
+	unread []*keyUse
+	rows   int64
 }
 
 func newShapes(t *tablePlan) *shapes {
-	s := &shapes{table: t, fromKeys: map[string]bool{}, uses: map[string]keyUse{}, known: map[string]*shape{}}
+	s := &shapes{table: t, fromKeys: map[string]bool{}, uses: map[string]*keyUse{}}
 	for _, from := range t.from {
 		if from != nil {
 			keys, _ := from.Reads()
@@ -63,10 +69,11 @@ func newShapes(t *tablePlan) *shapes {
 			}
 		}
 	}
-	s.last = s.build(nil)
+	s.last = &shape{memberOf: slices.Repeat([]int32{-1}, len(t.Columns))}
 	return s
 }
 
+// of returns the members' shape, which is valid until the next call.
 func (s *shapes) of(members []value.Member) *shape {
 	keys := s.last.keys
 	same := len(keys) == len(members)
@@ -74,86 +81,108 @@ func (s *shapes) of(members []value.Member) *shape {
 		same = keys[i] == members[i].Key
 	}
 	if !same {
-		s.last = s.find(members)
+		s.place(members)
+		s.findUntaken()
 	}
 	return s.last
 }
 
-func (s *shapes) find(members []value.Member) *shape {
-	s.signature = s.signature[:0]
+// place gives each column its member.
+func (s *shapes) place(members []value.Member) {
+	if s.useBytes > maxShapeBytes {
+		s.uses, s.useBytes = map[string]*keyUse{}, 0
+	}
+	built := s.last
+	for _, use := range s.placed {
+		if use.column >= 0 {
+			built.memberOf[use.column] = -1
+		}
+	}
+	built.keys, built.hasUse, s.placed = built.keys[:0], false, s.placed[:0]
+	previous := s.use("")
 	for i := range members {
-		s.signature = append(binary.AppendUvarint(s.signature, uint64(len(members[i].Key))), members[i].Key...)
-	}
-	found := s.known[string(s.signature)]
-	if found != nil {
-		return found
-	}
-	if s.bytes > maxShapeBytes {
-		s.count()
-		s.uses, s.known, s.bytes = map[string]keyUse{}, map[string]*shape{}, 0
-	}
-	found = s.build(members)
-	s.known[string(s.signature)] = found
-	s.bytes += 2*len(s.signature) + 32*len(members) + 4*len(found.memberOf) + 200
-	return found
-}
-
-func (s *shapes) build(members []value.Member) *shape {
-	built := &shape{keys: make([]string, len(members)), memberOf: slices.Repeat([]int32{-1}, len(s.table.Columns))}
-	uses := make([]keyUse, len(members))
-	for i := range members {
-		use := s.use(members[i].Key)
-		uses[i], built.keys[i], built.hasUse = use, use.key, built.hasUse || use.column >= 0 || use.read
+		use := previous.next
+		if use == nil || use.key != members[i].Key {
+			use = s.use(members[i].Key)
+		}
+		previous.next, previous = use, use
+		s.placed, built.keys, built.hasUse = append(s.placed, use), append(built.keys, use.key), built.hasUse || use.column >= 0 || use.read
 		// Among keys that differ only in case the choice must not depend on their order, which gojq loses.
 		if use.column >= 0 {
-			if at := built.memberOf[use.column]; use.exact || at < 0 || !uses[at].exact && use.key >= uses[at].key {
+			if at := built.memberOf[use.column]; use.exact || at < 0 || !s.placed[at].exact && use.key >= s.placed[at].key {
 				built.memberOf[use.column] = int32(i)
 			}
 		}
 	}
-	for i, use := range uses {
-		if use.taken || use.column >= 0 && uses[built.memberOf[use.column]].key == use.key {
+}
+
+func (s *shapes) findUntaken() {
+	built := s.last
+	built.untaken, built.evolving, s.unread = built.untaken[:0], built.evolving[:0], s.unread[:0]
+	for i, use := range s.placed {
+		if use.taken || use.column >= 0 && s.placed[built.memberOf[use.column]] == use {
 			continue
 		}
 		if built.untaken = append(built.untaken, int32(i)); !use.read {
-			built.unread = append(built.unread, int32(i))
+			s.unread = append(s.unread, use)
 		}
-		if s.table.Evolve && !use.read && config.SuitsColumn(use.key) && !s.table.hasColumn(use.key) {
+		if use.evolves {
 			built.evolving = append(built.evolving, int32(i))
 		}
 	}
-	return built
+	if slices.Equal(s.unread, built.unread) {
+		return
+	}
+	// The old shape keeps its rows, which may yet be taken back.
+	if s.uncountedBytes > maxShapeBytes {
+		s.count()
+	}
+	next := *built
+	next.unread, next.rows = slices.Clone(s.unread), 0
+	s.last, s.uncounted = &next, append(s.uncounted, &next)
+	s.uncountedBytes += 160 + 8*len(s.unread)
 }
 
-func (s *shapes) use(key string) keyUse {
-	use, ok := s.uses[key]
-	if ok {
+func (s *shapes) use(key string) *keyUse {
+	use := s.uses[key]
+	if use != nil {
 		return use
 	}
-	use = keyUse{key: strings.Clone(key), column: -1}
+	use = &keyUse{key: strings.Clone(key), column: -1}
 	use.taken, use.read = s.fromKeys[key]
+	use.evolves = s.table.Evolve && !use.read && config.SuitsColumn(key) && !s.table.hasColumn(key)
 	for i, c := range s.table.Columns {
 		if s.table.from[i] == nil && !c.Rest && strings.EqualFold(c.Name, key) && (i < s.table.declared || !use.taken) {
 			use.column, use.exact = i, c.Name == key
 		}
 	}
 	s.uses[use.key] = use
+	s.useBytes, s.uncountedBytes = s.useBytes+len(key)+100, s.uncountedBytes+len(key)+100
 	return use
 }
 
 func (s *shapes) count() {
-	for _, known := range s.known {
-		if known.rows > 0 {
-			for _, at := range known.unread {
-				key := known.keys[at]
-				if s.nameless {
-					key = journal.OtherKeys
-				}
-				s.unknown.CountUnknown(s.table.Name, key, known.rows)
+	var seen []*keyUse
+	for _, shape := range s.uncounted {
+		for i := 0; shape.rows > 0 && i < len(shape.unread); i++ {
+			use := shape.unread[i]
+			if use.rows == 0 {
+				seen = append(seen, use)
 			}
-			known.rows = 0
+			use.rows += shape.rows
 		}
+		shape.rows = 0
 	}
+	for _, use := range seen {
+		key := use.key
+		if s.nameless {
+			key = journal.OtherKeys
+		}
+		s.unknown.CountUnknown(s.table.Name, key, use.rows)
+		use.rows = 0
+	}
+	clear(s.uncounted)
+	s.uncounted, s.uncountedBytes = append(s.uncounted[:0], s.last), 0
 }
 
 // takeUnknown moves the counts of the keys that no column took.

@@ -166,7 +166,9 @@ func (t *target) appendCells() *misfit {
 	arena.Used += fixedBytes * len(t.inputs)
 	for i, input := range t.inputs {
 		column := &t.rows.Columns[i]
-		if n, isInt := input.AsInt(); isInt && column.Type.Kind == table.Long {
+		if input.IsNull() && !t.columns[i].required {
+			column.AppendNull()
+		} else if n, isInt := input.AsInt(); isInt && column.Type.Kind == table.Long {
 			column.AppendInt(n)
 		} else if text := input.Str(); text != "" && column.Type.Kind == table.String && !arena.Tainted && !t.columns[i].partition {
 			column.AppendBytes(text)
@@ -179,6 +181,7 @@ func (t *target) appendCells() *misfit {
 }
 
 func (t *target) convertCell(i int, input value.Value) *misfit {
+	const escapedBytes = len("%20") // the most that a byte takes in a folder's name
 	c, column, arena := &t.columns[i], &t.rows.Columns[i], t.machine.Arena
 	if c.partition && input.Kind() == value.KindString && input.Str() == "" {
 		input = value.Null
@@ -192,7 +195,7 @@ func (t *target) convertCell(i int, input value.Value) *misfit {
 		return &misfit{subject: t.describe(i), cause: errRequired}
 	case arena.Tainted && !utf8.ValidString(input.Str()):
 		err = errNotUTF8
-	case c.partition && len(column.Data) > size:
+	case c.partition && len(column.Data) > size && escapedBytes*(len(t.Columns[i].Name)+len(column.Data)-size) >= table.MaxFolderName:
 		if t.scratch = table.AppendFolder(t.scratch[:0], t.Columns[i].Name, column.Bytes(row)); len(t.scratch) > table.MaxFolderName {
 			err = errLongPartition
 		}
