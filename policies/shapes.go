@@ -21,6 +21,8 @@ type shapes struct {
 	// uses is forgotten, and uncounted is counted, once it takes maxShapeBytes, since keys may come from data.
 	uses                     map[string]*keyUse
 	useBytes, uncountedBytes int
+	// recent has some of uses, by a hash that is cheaper than the map's.
+	recent [1024]*keyUse
 	// placed has the use of each of last's keys.
 	placed, unread []*keyUse
 	unknown        journal.Counts
@@ -40,8 +42,6 @@ type keyUse struct {
 	read, taken bool
 	// evolves says that the key could name a new column.
 	evolves bool
-	// next is the key that last came after this one, which spares a search if it does so again.
-	next *keyUse
 	// rows is a sum that count is making.
 	rows int64
 }
@@ -91,6 +91,7 @@ func (s *shapes) of(members []value.Member) *shape {
 func (s *shapes) place(members []value.Member) {
 	if s.useBytes > maxShapeBytes {
 		s.uses, s.useBytes = map[string]*keyUse{}, 0
+		clear(s.recent[:])
 	}
 	built := s.last
 	for _, use := range s.placed {
@@ -99,13 +100,8 @@ func (s *shapes) place(members []value.Member) {
 		}
 	}
 	built.keys, built.hasUse, s.placed = built.keys[:0], false, s.placed[:0]
-	previous := s.use("")
 	for i := range members {
-		use := previous.next
-		if use == nil || use.key != members[i].Key {
-			use = s.use(members[i].Key)
-		}
-		previous.next, previous = use, use
+		use := s.recentUse(members[i].Key)
 		s.placed, built.keys, built.hasUse = append(s.placed, use), append(built.keys, use.key), built.hasUse || use.column >= 0 || use.read
 		// Among keys that differ only in case the choice must not depend on their order, which gojq loses.
 		if use.column >= 0 {
@@ -141,6 +137,18 @@ func (s *shapes) findUntaken() {
 	next.unread, next.rows = slices.Clone(s.unread), 0
 	s.last, s.uncounted = &next, append(s.uncounted, &next)
 	s.uncountedBytes += 160 + 8*len(s.unread)
+}
+
+func (s *shapes) recentUse(key string) *keyUse {
+	hash := uint(len(key))
+	if last := len(key) - 1; last >= 0 {
+		hash += uint(key[0])*131 + uint(key[last/2])*37 + uint(key[last])*3
+	}
+	slot := &s.recent[hash%uint(len(s.recent))]
+	if *slot == nil || (*slot).key != key {
+		*slot = s.use(key)
+	}
+	return *slot
 }
 
 func (s *shapes) use(key string) *keyUse {
