@@ -30,10 +30,10 @@ var workloads = map[string]workload{
 	"small":   {10_000_000, "bench/configs/small.yaml", "readings", ".jsonl", seeded(reading)},
 	"large":   {6_000, "bench/configs/large.yaml", "documents", ".jsonl", seeded(document)},
 	"messy":   {2_000_000, "bench/configs/messy.yaml", "tickets", ".jsonl", seeded(ticket)},
-	"sparse":  {1_000_000, "bench/configs/sparse.yaml", "events", ".jsonl", seeded(sparseEvent)},
+	"sparse":  {500_000, "bench/configs/sparse.yaml", "events", ".jsonl", seeded(sparseEvent)},
 	"tenants": {3_000_000, "bench/configs/tenants.yaml", "calls", ".jsonl", seeded(tenantCall)},
-	"idioms":  {800_000, "bench/configs/idioms.yaml", "signups", ".jsonl", seeded(signup)},
-	"twenty":  {1_500_000, "bench/configs/twenty.yaml", "events", ".jsonl", shopEvents},
+	"idioms":  {600_000, "bench/configs/idioms.yaml", "signups", ".jsonl", seeded(signup)},
+	"twenty":  {2_000_000, "bench/configs/twenty.yaml", "events", ".jsonl", shopEvents},
 }
 
 func shopEvents() func([]byte) []byte {
