@@ -45,6 +45,7 @@ type Runner struct {
 	roots    map[string]*target
 	failures *table.Rows
 	stored   []*table.Rows
+	unstored []*table.Rows
 	counts   journal.Counts
 	// pending estimates the bytes of rows not yet output, and flushed those that are.
 	pending, flushed int
@@ -156,11 +157,14 @@ func (r *Runner) Plan() *Plan { return r.plan }
 func (r *Runner) build() {
 	p, names := r.plan, r.input.Table.Names()
 	r.built, r.targets, r.stored, r.stampedSchemas, r.roots, r.lone = p.grown.Load(), nil, nil, nil, map[string]*target{}, map[*policyPlan]*reader{}
+	r.unstored = nil
 	for _, planned := range p.reach(names...) {
 		t := newTarget(r.built.of(planned), r.machine)
 		t.shapes.nameless, t.maxColumns, r.evolves = !p.keepsPayloads(), int(p.config.Limits.MaxColumns), r.evolves || t.Evolve
 		if r.targets = append(r.targets, t); t.Stored() {
 			r.stored, r.stampedSchemas = append(r.stored, t.rows), append(r.stampedSchemas, t.stamped)
+		} else {
+			r.unstored = append(r.unstored, t.rows)
 		}
 		if slices.Contains(names, t.Name) {
 			r.roots[t.Name] = t
@@ -341,10 +345,8 @@ func (r *Runner) runGrowing(index int, run func() error) error {
 			return err
 		}
 	}
-	for _, t := range r.targets {
-		if !t.Stored() {
-			t.rows.Truncate(0)
-		}
+	for _, rows := range r.unstored {
+		rows.Truncate(0)
 	}
 	r.counts.Records++
 	return r.flushIfFull(r.machine.Arena.Used)

@@ -235,10 +235,10 @@ func TestInfer(t *testing.T) {
 func TestCheckWarnsAndDraws(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "sources: {a: {kafka: {brokers: h, topics: t}, records: '.[] | tojson | @base64d | fromjson', table: events}}"+orderTables+
-		"  both: {policies: [{source: errors, query: '{n: ([.id] | sort)}', transactional: true}, {source: lines, query: ., enabled: false}]}\n  alone: {}")
+		"  both: {policies: [{source: errors, query: '{n: ([.id] | flatten)}', transactional: true}, {source: lines, query: ., enabled: false}]}\n  alone: {}")
 	s.fails(exitDone, `config.yaml:6: no column of lines takes the key "total"`, "check")
 	s.fails(exitUsage, "1 warning", "check", "--strict")
-	s.wantContains(s.must("check"), `{"table":"both","columns":0,"stored":true,"fed_by":"table errors","off_fast_path":"sort"}`)
+	s.wantContains(s.must("check"), `{"table":"both","columns":0,"stored":true,"fed_by":"table errors","off_fast_path":"flatten"}`)
 	s.wantContains(s.must("check", "-o", "table"), `source a (topic t)
 └─ events (3 columns)
    ├─ errors (1 column)
@@ -247,7 +247,7 @@ func TestCheckWarnsAndDraws(t *testing.T) {
       └─ both (as above, disabled)
 ingest
 └─ alone (raw)
-`, "source a: @base64d", "both: sort")
+`, "source a: @base64d", "both: flatten")
 }
 
 func TestExamplesHaveNoWarnings(t *testing.T) {

@@ -224,7 +224,7 @@ func TestBadJobsAreRefused(t *testing.T) {
 		"trigger: nightly, steps: [{compact: a}]":                                        `no trigger "nightly"`,
 		"trigger: {storage: nowhere}, steps: [{compact: a}]":                             "there is no folder",
 		"steps: [{compact: a, refresh: b}]":                                              "a step is one of",
-		"steps: [{append: {from: a, to: b, time: ts}}]":                                  "only a window or a schedule",
+		"steps: [{append: {from: a, to: b, time: ts}}]":                                  "only a window gives",
 		window + "steps: [{append: {from: a, to: b, time: id}}]":                         "needs a datetime or date column",
 		window + "steps: [{append: {from: a, to: a, time: ts}}]":                         "without end",
 		window + "steps: [{export: {from: a, where: 'true', to: 'sqlite:x.db'}}]":        "twice",
@@ -293,9 +293,8 @@ func TestAnUploadWithAWrongOrLoneHeader(t *testing.T) {
 }
 
 func TestAParamFromTheEnvironmentIsNotStored(t *testing.T) {
-	t.Parallel()
+	t.Setenv("KEY", "s3cret-key")
 	s := newSite(t, "tables: {a: }\njobs: {j: {params: {key: '${KEY}'}, steps: [{ingest: {file: 'in-$params.key', to: a}}]}}")
-	s.env = []string{"KEY=s3cret-key"}
 	if stdout, stderr, code := s.try("", "jobs", "run", "j"); code != exitFailed || !strings.Contains(stdout, "in-[hidden]") || strings.Contains(stdout+stderr, "s3cret") {
 		t.Errorf("exited %d: %s %s", code, stdout, stderr)
 	}

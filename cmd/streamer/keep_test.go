@@ -176,9 +176,10 @@ func TestQuerySkipsExtentsAndNoRows(t *testing.T) {
 	for _, file := range s.glob("lake/t/data/*/*/*") {
 		s.check(os.Truncate(file, 10))
 	}
-	s.ingest("t", `{"n":5,"p":77}`)
+	s.ingest("t", `{"n":5,"p":77,"d":2000}`)
 	s.want("5", "query", "t", "select(.p == 77) | .n")
 	s.want("5", "query", "t", "select(.n == 5 and .s == null and .p > 10) | .n")
+	s.want("6", "query", "t", "select(.n == 5 and .d > 1000) | .n + 1")
 	s.want("5", "query", "t", ".n", "--since", middle.Format(time.RFC3339Nano))
 	s.want(`{"count":0}`, "query", "t", "--count", "--until", "1h")
 	s.fails(exitFailed, "reading t/data", "query", "t")

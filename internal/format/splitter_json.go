@@ -113,9 +113,12 @@ func (s *splitter) cutInArray() bool {
 
 // cutBroken makes one failure of the value that starts pending.
 func (s *splitter) cutBroken(err *value.SyntaxError) bool {
+	if err.Truncated && !s.ended {
+		return false
+	}
 	broken := s.startBroken()
 	end, found := broken.end(s.pending, s.ended)
-	if err.Truncated && !s.ended || !found {
+	if !found {
 		return false
 	}
 	piece := bytes.TrimRight(s.pending[:end], " \t\r\n")

@@ -48,7 +48,7 @@ func checkVariables(job *config.Job, step *config.Step) error {
 		texts = append(texts, s.Where.Text, s.Query.Text)
 	}
 	if s := step.Ingest; s != nil {
-		texts = append(texts, s.File, s.URL, s.SQL, s.Records.Text)
+		texts = append(texts, s.File, s.URL, s.Records.Text) // bind refuses those in SQL
 	} else if s := step.Export; s != nil {
 		texts = append(texts, s.To, s.Prefix)
 	}

@@ -28,11 +28,11 @@ func Statistics(schema *table.Schema, e *journal.Extent) jq.Statistics {
 			return jq.Bounds{Least: b.Least, Most: b.Least, HasNull: b.Least.IsNull()}, known
 		}
 		stats, err := scanner.Parse(value.View(e.Stats))
-		nulls, counted := stats.Get("nullCount").Get(key).AsInt()
+		nulls := stats.Get("nullCount").Get(key).Number()
 		// A timespan's text does not sort as its value does, and a dynamic value can be null without being counted so.
-		if kind := column.Type.Kind; err != nil || !counted || kind == table.Timespan || kind == table.Dynamic {
+		if kind := column.Type.Kind; err != nil || nulls.Class != value.ClassInt || kind == table.Timespan || kind == table.Dynamic {
 			return b, false
-		} else if b.HasNull = nulls > 0; nulls == e.Rows {
+		} else if b.HasNull = nulls.Int > 0; nulls.Int == e.Rows {
 			return b, true
 		}
 		b.Least, b.Most = stats.Get("minValues").Get(key), stats.Get("maxValues").Get(key)

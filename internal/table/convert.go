@@ -107,13 +107,33 @@ func (k *Conversion) usual(kind Kind, v value.Value) (stored int64, ok bool) {
 			f, ok = value.ShortReal(digits)
 		}
 		return int64(math.Float64bits(f)), ok
+	case Bool:
+		if v.Truthy() {
+			stored = 1
+		}
+		return stored, v.Kind() == value.KindBool
 	case Datetime:
+		if count, isInt := v.AsInt(); isInt {
+			return k.usualEpoch(count)
+		}
 		if stored, ok = v.AsTime(); !ok {
 			stored, ok = k.lastDay.parse(v.Str())
 		}
 		return stored, ok && k.Format == "" && stored >= firstDay*microsPerDay
 	default:
 		return 0, false
+	}
+}
+
+func (k *Conversion) usualEpoch(count int64) (micros int64, ok bool) {
+	const end = (lastDay + 1) * microsPerDay
+	switch k.Format {
+	case "", "unix_s":
+		return count * microsPerSecond, uint64(count) < end/microsPerSecond
+	case "unix_ms":
+		return count * 1000, uint64(count) < end/1000
+	default:
+		return count, k.Format == "unix_us" && uint64(count) < end
 	}
 }
 

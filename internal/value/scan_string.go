@@ -3,7 +3,6 @@ package value
 import (
 	"encoding/binary"
 	"math/bits"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -109,6 +108,15 @@ func hex4(s string) (rune, bool) {
 	if len(s) < 4 {
 		return 0, false
 	}
-	n, err := strconv.ParseUint(s[:4], 16, 16)
-	return rune(n), err == nil
+	var r rune
+	for _, c := range []byte(s[:4]) {
+		if c-'0' <= 9 {
+			r = r<<4 | rune(c-'0')
+		} else if letter := c | 0x20 - 'a'; letter <= 5 {
+			r = r<<4 | rune(letter+10)
+		} else {
+			return 0, false
+		}
+	}
+	return r, true
 }

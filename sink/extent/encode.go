@@ -48,7 +48,7 @@ type Encoder struct {
 func (e *Encoder) Encode(rows, constants *table.Rows) (*RowGroup, error) {
 	if e.zstd == nil {
 		e.zstd, e.err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(pageBytes))
+			zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(pageBytes))
 	}
 	g := &RowGroup{rows: int64(rows.Len())}
 	e.data = make([]byte, 0, rows.Size()/4)
