@@ -3,6 +3,7 @@ package sink
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -72,11 +73,13 @@ func (l *Lake) read(ctx context.Context, t *table.Schema, e *journal.Extent, use
 
 // Scan calls each with the given columns of an extent of t, a part at a time; each must not keep the rows.
 func (l *Lake) Scan(ctx context.Context, t *table.Schema, e *journal.Extent, columns []table.Field, each func(*table.Rows) error) error {
-	return l.scan(ctx, t, e, &table.Schema{Name: t.Name, Fields: columns}, func(rows *table.Rows, _ map[string]int64) error { return each(rows) })
+	return l.scan(ctx, t, e, &table.Schema{Name: t.Name, Fields: columns}, nil, func(rows *table.Rows, _ map[string]int64) error { return each(rows) })
 }
 
 // scan also gives the cursors of the batches, if there are several and _batch is read.
-func (l *Lake) scan(ctx context.Context, t *table.Schema, e *journal.Extent, read *table.Schema, each func(*table.Rows, map[string]int64) error) error {
+func (l *Lake) scan(
+	ctx context.Context, t *table.Schema, e *journal.Extent, read *table.Schema, wanted extent.Wanted, each func(*table.Rows, map[string]int64) error,
+) error {
 	partition := map[string]string{}
 	for i, name := range t.PartitionBy {
 		partition[name] = e.Partition[i]
@@ -88,7 +91,7 @@ func (l *Lake) scan(ctx context.Context, t *table.Schema, e *journal.Extent, rea
 			cursors, err = extent.ReadCursors(file, size)
 		}
 		if err == nil {
-			err = extent.Read(file, size, read, partition, func(rows *table.Rows) error {
+			err = extent.ReadWanted(file, size, read, partition, wanted, func(rows *table.Rows) error {
 				stopped = each(rows, cursors)
 				return stopped
 			})
@@ -124,6 +127,9 @@ type Reading struct {
 	Span journal.Span
 	// Columns is all of them if it is nil.
 	Columns []table.Field
+	// MayMatter, if set, is asked of each row group of an extent, described as if it were one, with statistics of Columns.
+	// It is called from several goroutines.
+	MayMatter func(*journal.Extent) bool
 	// Keep gives each part new buffers, so that it stays valid.
 	Keep bool
 }
@@ -202,13 +208,22 @@ func send[T any](ctx context.Context, to chan<- T, v T) error {
 	}
 }
 
+func (r Reading) groupsOf(e *journal.Extent) extent.Wanted {
+	if r.MayMatter == nil {
+		return nil
+	}
+	return func(rows int64, stats json.RawMessage) bool {
+		return r.MayMatter(&journal.Extent{Partition: e.Partition, Rows: rows, Stats: stats})
+	}
+}
+
 func (l *Lake) readParts(ctx context.Context, r Reading, e *journal.Extent, wanted *table.Schema, spare <-chan *table.Rows, parts chan<- Part) error {
 	read, filters := wanted, !r.Span.Holds(e.Batches())
 	if filters && read.Index(table.Batch) < 0 {
 		read = &table.Schema{Name: read.Name, Fields: append(slices.Clip(read.Fields), table.BatchFields[1])}
 	}
 	var picked []int32
-	return l.scan(ctx, r.Table, e, read, func(rows *table.Rows, cursors map[string]int64) error {
+	return l.scan(ctx, r.Table, e, read, r.groupsOf(e), func(rows *table.Rows, cursors map[string]int64) error {
 		part := Part{e, nil, cursors}
 		select {
 		case part.Rows = <-spare:

@@ -14,6 +14,8 @@ import (
 
 // group is what a summary keeps of the results with one key.
 type group struct {
+	// name is the JSON of the key's values, each followed by a comma.
+	name   string
 	states []aggregateState
 	// latest is the JSON of a result, and order its values of the summary's Latest.
 	latest []byte
@@ -28,7 +30,7 @@ type aggregateState struct {
 
 // group reads the results once, and emits the groups in one part, in the order of their keys.
 func (r *summarizer) group(part hashPart, emit func(value.Value) error) error {
-	const groupBytes, stateBytes = 160, 80
+	const groupBytes, stateBytes = 184, 80
 	groups, held := map[string]*group{}, int64(0)
 	if len(r.By)+len(r.Latest) == 0 { // no rows still have a count
 		groups[""] = &group{states: make([]aggregateState, len(r.Values))}
@@ -39,10 +41,10 @@ func (r *summarizer) group(part hashPart, emit func(value.Value) error) error {
 		}
 		g := groups[string(r.key)]
 		if g == nil {
-			if held += int64(groupBytes + len(r.key) + stateBytes*len(r.Values)); held > r.Memory && len(groups) > 1 {
+			if held += int64(groupBytes + 2*len(r.key) + stateBytes*len(r.Values)); held > r.Memory && len(groups) > 1 {
 				return errCrowded
 			}
-			g = &group{states: make([]aggregateState, len(r.Values))}
+			g = &group{name: r.name(result), states: make([]aggregateState, len(r.Values))}
 			groups[string(r.key)] = g
 		}
 		grown, err := r.add(g, result, at)
@@ -50,12 +52,21 @@ func (r *summarizer) group(part hashPart, emit func(value.Value) error) error {
 		return err
 	})
 	scanner := &value.Scanner{Arena: new(value.Arena)}
-	for _, key := range slices.Sorted(maps.Keys(groups)) {
+	for _, g := range slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return strings.Compare(a.name, b.name) }) {
 		if scanner.Arena.Reset(); err == nil {
-			err = r.emit(scanner, key, groups[key], emit)
+			err = r.emit(scanner, g, emit)
 		}
 	}
 	return err
+}
+
+func (r *summarizer) name(result value.Value) string {
+	name := make([]byte, 0, len(r.key)+len(r.By))
+	for _, key := range r.By {
+		name, _ = keyEncoder.Append(name, result.Get(key)) // setKey has encoded what could fail
+		name = append(name, ',')
+	}
+	return value.View(name)
 }
 
 // owned returns a value that borrows nothing.
@@ -70,10 +81,10 @@ func owned(v value.Value) value.Value {
 
 // add takes a result into its group, and returns by how many bytes that grew.
 func (r *summarizer) add(g *group, result value.Value, at int) (grown int, _ error) {
-	for i, a := range r.Values {
-		state := &g.states[i]
-		if a.Function == "dcount" {
-			if r.counted[i].has(at) {
+	for i := range r.Values {
+		a, state := &r.Values[i], &g.states[i]
+		if a.Of == nil || a.Function == "dcount" {
+			if a.Function == "count" || r.counted[i].has(at) {
 				state.count++
 			}
 			continue
@@ -119,7 +130,7 @@ func (r *summarizer) keepIfLatest(g *group, result value.Value) (err error) {
 	return err
 }
 
-func (r *summarizer) emit(scanner *value.Scanner, key string, g *group, emit func(value.Value) error) error {
+func (r *summarizer) emit(scanner *value.Scanner, g *group, emit func(value.Value) error) error {
 	var members []value.Member
 	if g.latest != nil {
 		row, err := scanner.Parse(value.View(g.latest))
@@ -127,7 +138,7 @@ func (r *summarizer) emit(scanner *value.Scanner, key string, g *group, emit fun
 			return err
 		}
 	} else {
-		keys, err := scanner.Parse("[" + strings.TrimSuffix(key, ",") + "]")
+		keys, err := scanner.Parse("[" + strings.TrimSuffix(g.name, ",") + "]")
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -116,11 +117,12 @@ func (q Query) Reading(ctx context.Context, lake *sink.Lake) (r sink.Reading, er
 		q.At = state.Cursor
 	}
 	rows := journal.Range{After: q.After, UpTo: q.At, NewestFirst: q.Limit > 0}
-	r = sink.Reading{Table: t.Schema, Span: rows.Span(), Extents: Filter(t.Each(ctx, lake.Store, rows), func(e *journal.Extent) bool {
+	r = sink.Reading{Table: t.Schema, Span: rows.Span(), MayMatter: func(e *journal.Extent) bool {
 		stats := Statistics(t.Schema, e)
 		some, _ := q.overlaps(stats)
 		return some && (q.Expr == nil || q.Expr.MayOutput(stats)) && (q.Where == nil || q.Where.MayHold(stats))
-	})}
+	}}
+	r.Extents = Filter(t.Each(ctx, lake.Store, rows), r.MayMatter)
 	r.Columns, err = q.columns(t.Schema)
 	return r, err
 }
@@ -155,6 +157,19 @@ func TimeAt(c *table.Column, row int) time.Time {
 	return time.UnixMicro(c.Ints[row]).UTC()
 }
 
+// storedTimes returns the first stored value of a type that is within the query's times, and the first that is past them.
+func (q Query) storedTimes(t table.Type) (first, end int64) {
+	unit := time.Microsecond
+	if t.Kind == table.Date {
+		unit = 24 * time.Hour
+	}
+	roundUp := func(at time.Time) int64 { return at.Add(unit-1).Truncate(unit).UnixMicro() / unit.Microseconds() }
+	if q.Until.IsZero() {
+		return roundUp(q.Since), math.MaxInt64
+	}
+	return roundUp(q.Since), roundUp(q.Until)
+}
+
 // Within returns those of the rows that are within the query's times.
 func (q Query) Within(rows *table.Rows) *table.Rows {
 	if !q.isTimed() {
@@ -162,8 +177,9 @@ func (q Query) Within(rows *table.Rows) *table.Rows {
 	}
 	var picked []int32
 	times := rows.Column(q.timeColumn())
-	for row, present := range times.Present {
-		if present == 1 && q.includes(TimeAt(times, row)) {
+	first, end := q.storedTimes(times.Type)
+	for row, at := range times.Ints {
+		if first <= at && at < end && times.Present[row] == 1 {
 			picked = append(picked, int32(row))
 		}
 	}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -110,7 +111,7 @@ func (r *summarizer) each(use func(result value.Value, at int) error) error {
 
 var keyEncoder = value.Encoder{Sorted: true, Inexact: value.AsText}
 
-// setKey makes the key the JSON of some of a result's values, each followed by a comma.
+// setKey makes the key of some of a result's values.
 func (r *summarizer) setKey(result value.Value, keys []string) (err error) {
 	if len(keys) > 0 && result.Kind() != value.KindObject {
 		return fmt.Errorf("grouping needs objects, and the expression gave %s", result.Preview())
@@ -122,7 +123,13 @@ func (r *summarizer) setKey(result value.Value, keys []string) (err error) {
 	return err
 }
 
+// addToKey spells a string as its length and its bytes, which is quicker than JSON, and any other value as JSON and a comma.
 func (r *summarizer) addToKey(v value.Value) (err error) {
+	if v.Kind() == value.KindString {
+		text := v.Str()
+		r.key = append(binary.AppendUvarint(append(r.key, '"'), uint64(len(text))), text...)
+		return nil
+	}
 	r.key, err = keyEncoder.Append(r.key, v)
 	r.key = append(r.key, ',')
 	return err

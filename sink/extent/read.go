@@ -39,13 +39,21 @@ func ReadCursors(r io.ReaderAt, size int64) (cursors map[string]int64, err error
 // Read calls each with the rows of a file, a part at a time; each must not keep them, but may swap them for others. The
 // schema picks columns by name. One that the file lacks takes its text from partition, and is otherwise null.
 func Read(r io.ReaderAt, size int64, schema *table.Schema, partition map[string]string, each func(*table.Rows) error) error {
+	return ReadWanted(r, size, schema, partition, nil, each)
+}
+
+// ReadWanted is Read for only some of a file's several row groups, unless wanted is nil.
+func ReadWanted(r io.ReaderAt, size int64, schema *table.Schema, partition map[string]string, wanted Wanted, each func(*table.Rows) error) error {
 	const mostRows, mostBytes = 4096, 1 << 20
 	file, err := open(r, size)
 	if err != nil {
 		return err
 	}
 	rows, atOnce := table.NewRows(schema), 16
-	for _, group := range file.RowGroups() {
+	for at, group := range file.RowGroups() {
+		if all := file.Metadata().RowGroups; wanted != nil && len(all) > 1 && !wanted(group.NumRows(), groupStats(&all[at], schema.Fields)) {
+			continue
+		}
 		readers, err := openColumns(file, group, schema)
 		for left := int(group.NumRows()); left > 0 && err == nil; {
 			count := min(left, atOnce)
@@ -139,6 +147,7 @@ func (r *columnReader) read(c *table.Column, count int) error {
 			continue
 		}
 		present := r.present[:min(count, len(r.present))]
+		c.Present = append(c.Present, present...)
 		r.appendValues(c, present, r.positions(bytes.Count(present, []byte{1})))
 		r.present, count = r.present[len(present):], count-len(present)
 	}
@@ -157,36 +166,81 @@ func (r *columnReader) positions(count int) []int32 {
 	return r.at
 }
 
+// appendValues puts the values at the start of the rows' new slots, and then spreads them out.
 func (r *columnReader) appendValues(c *table.Column, present []byte, at []int32) {
-	c.Present = append(c.Present, present...)
 	data, offsets := r.values.Data()
+	if c.Type.InBytes() {
+		before, ends := uint32(len(c.Data)), extend(&c.Ends, len(present))
+		r.appendBytes(c, ends, at, data, offsets)
+		spread(ends, present, len(at), func(values int) uint32 {
+			if values == 0 {
+				return before
+			}
+			return ends[values-1]
+		})
+		return
+	}
+	slots := extend(&c.Ints, len(present))
 	switch physicalType(c.Type) {
 	case format.Boolean:
-		c.Ints = spread(c.Ints, present, at, func(i int32) int64 { return int64(data[i/8] >> (i % 8) & 1) })
+		for k, i := range at {
+			slots[k] = int64(data[i/8] >> (i % 8) & 1)
+		}
 	case format.Int32:
-		c.Ints = spread(c.Ints, present, at, func(i int32) int64 { return int64(int32(binary.LittleEndian.Uint32(data[4*i:]))) })
-	case format.Int64, format.Double:
-		c.Ints = spread(c.Ints, present, at, func(i int32) int64 { return int64(binary.LittleEndian.Uint64(data[8*i:])) })
+		for k, i := range at {
+			slots[k] = int64(int32(binary.LittleEndian.Uint32(data[4*i:])))
+		}
 	default:
-		for _, has := range present {
-			if has == 1 && c.Type.Kind == table.Decimal {
-				c.Data, at = append(c.Data, data[wideDecimalBytes*at[0]:][:wideDecimalBytes]...), at[1:]
-			} else if has == 1 {
-				c.Data, at = append(c.Data, data[offsets[at[0]]:offsets[at[0]+1]]...), at[1:]
-			}
-			c.Ends = append(c.Ends, uint32(len(c.Data)))
+		for k, i := range at {
+			slots[k] = int64(binary.LittleEndian.Uint64(data[8*i:]))
+		}
+	}
+	spread(slots, present, len(at), func(int) int64 { return 0 })
+}
+
+func (r *columnReader) appendBytes(c *table.Column, ends []uint32, at []int32, data []byte, offsets []uint32) {
+	switch {
+	case len(at) == 0:
+	case c.Type.Kind == table.Decimal:
+		for k, i := range at {
+			c.Data = append(c.Data, data[wideDecimalBytes*i:][:wideDecimalBytes]...)
+			ends[k] = uint32(len(c.Data))
+		}
+	case r.indexes == nil: // the values lie side by side
+		offsets = offsets[at[0]:][:len(at)+1]
+		for k, end := range offsets[1:] {
+			ends[k] = uint32(len(c.Data)) + end - offsets[0]
+		}
+		c.Data = append(c.Data, data[offsets[0]:offsets[len(at)]]...)
+	default:
+		start := uint32(len(c.Data))
+		end := start
+		for k, i := range at {
+			end += offsets[i+1] - offsets[i]
+			ends[k] = end
+		}
+		extend(&c.Data, int(end-start))
+		for k, i := range at {
+			copy(c.Data[start:], data[offsets[i]:offsets[i+1]])
+			start = ends[k]
 		}
 	}
 }
 
-// spread appends a slot for each row, with the values in those that are present.
-func spread(slots []int64, present []byte, at []int32, get func(int32) int64) []int64 {
-	for _, has := range present {
-		var v int64
-		if has == 1 {
-			v, at = get(at[0]), at[1:]
+// extend lengthens a slice, and returns the new elements, whose content is arbitrary.
+func extend[T any](s *[]T, count int) []T {
+	*s = slices.Grow(*s, count)[:len(*s)+count]
+	return (*s)[len(*s)-count:]
+}
+
+// spread moves the first so many slots to the rows that are present. null gives the slot of a null that has so many values before it.
+func spread[T any](slots []T, present []byte, values int, null func(values int) T) {
+	for row := len(present) - 1; row >= values; row-- {
+		if present[row] == 1 {
+			values--
+			slots[row] = slots[values]
+		} else {
+			slots[row] = null(values)
 		}
-		slots = append(slots, v)
 	}
-	return slots
 }
