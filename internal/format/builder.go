@@ -21,6 +21,8 @@ type builder struct {
 	maxBytes int
 	// err is the first fault since it was last cleared.
 	err error
+	// slots is a stack, with one for each field of the Protobuf messages that are being read.
+	slots []protoSlot
 }
 
 var (
@@ -41,6 +43,19 @@ func (b *builder) room(depth int) bool {
 	return b.err == nil
 }
 
+// hasRoomFor reports whether so many more values or members fit.
+func (b *builder) hasRoomFor(count int64) bool {
+	const bytesEach = 32
+	return count <= int64(b.maxBytes-b.arena.Used)/bytesEach
+}
+
+func (b *builder) fail(err error) value.Value {
+	if b.err == nil {
+		b.err = err
+	}
+	return value.Null
+}
+
 func (b *builder) finish(v value.Value) (value.Value, error) {
 	err := b.err
 	b.err = nil
@@ -49,14 +64,26 @@ func (b *builder) finish(v value.Value) (value.Value, error) {
 
 // text borrows s.
 func (b *builder) text(s string) value.Value {
-	if !utf8.ValidString(s) && b.err == nil {
-		b.err = errBadString
+	if !utf8.ValidString(s) {
+		b.fail(errBadString)
 	}
 	return value.String(s)
 }
 
 func (b *builder) bytes(data []byte) value.Value {
 	return value.String(value.View(base64.StdEncoding.AppendEncode(b.arena.Bytes(base64.StdEncoding.EncodedLen(len(data)))[:0], data)))
+}
+
+// entries makes an object of pairs, each an object of a key and a value.
+func (b *builder) entries(pairs []value.Value) value.Value {
+	members := b.arena.Members(len(pairs))
+	for i, pair := range pairs {
+		key := pair.Members()[0].Value
+		if members[i] = (value.Member{Key: key.Str(), Value: pair.Members()[1].Value}); key.Kind() != value.KindString {
+			members[i].Key = key.String()
+		}
+	}
+	return value.Object(members)
 }
 
 func unsigned(n uint64) value.Value {
@@ -68,12 +95,12 @@ func unsigned(n uint64) value.Value {
 
 // instant spells a time as a datetime does, with more digits or a longer year if it has them.
 // Without a zone it is a clock's reading, which a column places in its timezone.
-func instant(t time.Time, zoned bool) value.Value {
+func (b *builder) instant(t time.Time, zoned bool) value.Value {
 	var text string
 	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 || t.Nanosecond()%1000 != 0 {
 		text = t.Format("2006-01-02T15:04:05.000000000Z")
 	} else {
-		text = value.View(table.AppendDatetime(make([]byte, 0, 32), t.UnixMicro()))
+		text = value.View(table.AppendDatetime(b.arena.Bytes(32)[:0], t.UnixMicro()))
 	}
 	if !zoned {
 		text = strings.TrimSuffix(text, "Z")
@@ -122,8 +149,6 @@ func Decimal(unscaled []byte, scale int) (value.Value, error) {
 
 func (b *builder) decimal(unscaled []byte, scale int) value.Value {
 	v, err := Decimal(unscaled, scale)
-	if b.err == nil {
-		b.err = err
-	}
+	b.fail(err)
 	return v
 }

@@ -66,7 +66,7 @@ func (c *Codec) Format() config.Format {
 			return config.Avro // a registry's message is decoded as its schema says
 		}
 		return ""
-	case avroSchema:
+	case avroType:
 		return config.Avro
 	default:
 		return config.Protobuf

@@ -146,14 +146,15 @@ func TestSmallInputsThatSwellAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	b := newCodec(t, config.Reading{}).newBuilder()
-	if _, err := nulls.decode(append(append([]byte{0xd0, 0x0f}, bytes.Repeat([]byte{0xd0, 0x0f, 0}, 1000)...), 0), b); !errors.Is(err, errTooManyValues) || b.arena.Used > 0 {
-		t.Errorf("a million Avro nulls: %v, after building %d bytes", err, b.arena.Used)
+	if _, err := nulls.decode(append(append([]byte{0xa0, 0x1f}, bytes.Repeat([]byte{0xd0, 0x0f, 0}, 2000)...), 0), b); !errors.Is(err, errTooManyValues) || b.arena.Used > b.maxBytes {
+		t.Errorf("two million Avro nulls: %v, after building %d bytes", err, b.arena.Used)
 	}
 	nested, err := parseRegisteredProto("m.proto", map[string]string{"m.proto": `syntax = "proto3"; message M { repeated M k = 5; }`})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := nested.decode(append([]byte{0}, bytes.Repeat([]byte{0x2a, 0}, count)...), b); !errors.Is(err, errTooManyValues) || b.arena.Used > 0 {
+	b.arena.Reset()
+	if _, err := nested.decode(append([]byte{0}, bytes.Repeat([]byte{0x2a, 0}, count)...), b); !errors.Is(err, errTooManyValues) || b.arena.Used > b.maxBytes {
 		t.Errorf("empty Protobuf messages: %v, after building %d bytes", err, b.arena.Used)
 	}
 	var file bytes.Buffer

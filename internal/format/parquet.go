@@ -189,7 +189,7 @@ func (f *parquetFile) content(n *parquetNode, depth int) value.Value {
 		_, isMap := n.LogicalType.Value.(*format.MapType)
 		switch inner := n.children[0]; {
 		case (isMap || n.was(deprecated.Map) || n.was(deprecated.MapKeyValue)) && len(inner.children) == 2:
-			return f.entries(f.field(inner, depth, f.content).Items())
+			return f.b.entries(f.field(inner, depth, f.content).Items())
 		case !isList && !n.was(deprecated.List):
 		case len(inner.children) != 1 || inner.Name == "array" || strings.HasSuffix(inner.Name, "_tuple"): // older writers' lists
 			return f.field(inner, depth, f.content)
@@ -200,17 +200,6 @@ func (f *parquetFile) content(n *parquetNode, depth int) value.Value {
 	members := f.b.arena.Members(len(n.children))
 	for i, child := range n.children {
 		members[i] = value.Member{Key: f.b.text(child.Name).Str(), Value: f.field(child, depth+1, f.content)}
-	}
-	return value.Object(members)
-}
-
-func (f *parquetFile) entries(pairs []value.Value) value.Value {
-	members := f.b.arena.Members(len(pairs))
-	for i, pair := range pairs {
-		key := pair.Members()[0].Value
-		if members[i] = (value.Member{Key: key.Str(), Value: pair.Members()[1].Value}); key.Kind() != value.KindString {
-			members[i].Key = key.String()
-		}
 	}
 	return value.Object(members)
 }
@@ -262,7 +251,7 @@ func (f *parquetFile) leaf(n *parquetNode, v parquet.Value) value.Value {
 	case *format.DateType:
 		return date(integer)
 	case *format.TimestampType:
-		return instant(sinceEpoch(integer, perSecond(logical.Unit)), logical.IsAdjustedToUTC)
+		return b.instant(sinceEpoch(integer, perSecond(logical.Unit)), logical.IsAdjustedToUTC)
 	case *format.TimeType:
 		t := sinceEpoch(integer, perSecond(logical.Unit))
 		return span(t.Unix(), int64(t.Nanosecond()))
@@ -292,7 +281,7 @@ func (f *parquetFile) leaf(n *parquetNode, v parquet.Value) value.Value {
 	case format.Int96: // Spark's timestamp: nanoseconds in a Julian day
 		const julianDayOf1970 = 2_440_588
 		parts := v.Int96()
-		return instant(time.Unix((int64(parts[2])-julianDayOf1970)*24*3600, int64(parts[1])<<32|int64(parts[0])), true)
+		return b.instant(time.Unix((int64(parts[2])-julianDayOf1970)*24*3600, int64(parts[1])<<32|int64(parts[0])), true)
 	default:
 		return b.bytes(v.ByteArray())
 	}

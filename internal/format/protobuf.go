@@ -9,16 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/twmb/franz-go/pkg/sr"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	// A registry lets schemas import these without listing them.
 	_ "google.golang.org/genproto/googleapis/type/date"
@@ -80,7 +77,7 @@ func loadProto(path, message string) (schema, error) {
 	for i := range file.Messages().Len() {
 		m := file.Messages().Get(i)
 		if names = append(names, string(m.Name())); message == names[i] || message == string(m.FullName()) || message == "" && file.Messages().Len() == 1 {
-			return protoMessage{m}, nil
+			return protoTypes{}.of(m), nil
 		}
 	}
 	return nil, fmt.Errorf("set message to the type in %s that the records have; %s", path, config.Suggest(message, names))
@@ -101,7 +98,12 @@ func parseRegisteredProto(name string, sources map[string]string) (schema, error
 		}
 		return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
 	}))
-	return protoFile{file}, err
+	if err != nil {
+		return nil, err
+	}
+	types := protoTypes{}
+	types.addAll(file.Messages())
+	return protoFile{file, types}, nil
 }
 
 // nameForJSON fills in what Python leaves out of a descriptor, and the compiler takes for a conflict.
@@ -115,7 +117,10 @@ func nameForJSON(messages []*descriptorpb.DescriptorProto) {
 }
 
 // protoFile decodes a registry's message, which starts by saying which of the file's types it has.
-type protoFile struct{ file protoreflect.FileDescriptor }
+type protoFile struct {
+	file  protoreflect.FileDescriptor
+	types protoTypes
+}
 
 func (p protoFile) decode(data []byte, b *builder) (value.Value, error) {
 	const deepestType = 100
@@ -128,151 +133,5 @@ func (p protoFile) decode(data []byte, b *builder) (value.Value, error) {
 	if err != nil || len(path) > 0 || message == nil {
 		return value.Null, errors.New("the message names no type of its Protobuf schema")
 	}
-	return protoMessage{message}.decode(data, b)
-}
-
-type protoMessage struct {
-	descriptor protoreflect.MessageDescriptor
-}
-
-func (p protoMessage) decode(data []byte, b *builder) (value.Value, error) {
-	if protoCost(p.descriptor, data, b.maxDepth) > b.maxBytes {
-		return value.Null, errTooManyValues
-	}
-	message := dynamicpb.NewMessage(p.descriptor)
-	if err := (proto.UnmarshalOptions{RecursionLimit: b.maxDepth}).Unmarshal(data, message); err != nil {
-		return value.Null, fmt.Errorf("the data is not a Protobuf %s (%w); is it the right type, and is a registry's header expected?", p.descriptor.FullName(), err)
-	}
-	return b.finish(b.fromProto(message, 0))
-}
-
-// protoCost estimates the memory that the library would build, which for two bytes may be a whole message.
-func protoCost(message protoreflect.MessageDescriptor, data []byte, depth int) int {
-	const perMessage, perValue = 256, 24
-	cost := perMessage
-	for len(data) > 0 && depth > 0 {
-		number, kind, start := protowire.ConsumeTag(data)
-		length := protowire.ConsumeFieldValue(number, kind, data[max(start, 0):])
-		if start < 0 || length < 0 {
-			break
-		}
-		content, field := data[start:start+length], message.Fields().ByNumber(number)
-		if kind == protowire.BytesType {
-			content, _ = protowire.ConsumeBytes(content)
-		}
-		switch data, cost = data[start+length:], cost+perValue; {
-		case field == nil:
-		case field.Message() != nil:
-			cost += protoCost(field.Message(), content, depth-1)
-		case field.IsList() && field.Kind() != protoreflect.StringKind && field.Kind() != protoreflect.BytesKind:
-			cost += perValue * len(content) / 4 // packed, in about that many bytes each
-		}
-	}
-	return cost
-}
-
-func (b *builder) fromProto(m protoreflect.Message, depth int) value.Value {
-	if !b.room(depth) {
-		return value.Null
-	}
-	if known, ok := b.wellKnown(m, depth); ok {
-		return known
-	}
-	fields := m.Descriptor().Fields()
-	members := b.arena.Members(fields.Len() + 1)[:0]
-	for i := range fields.Len() {
-		members = append(members, value.Member{Key: string(fields.Get(i).Name()), Value: b.protoField(m, fields.Get(i), depth)})
-	}
-	if unknown := m.GetUnknown(); len(unknown) > 0 { // from a newer schema
-		members = append(members, value.Member{Key: "_unknown_fields", Value: b.bytes(unknown)})
-	}
-	return value.Object(members)
-}
-
-func (b *builder) protoField(m protoreflect.Message, field protoreflect.FieldDescriptor, depth int) value.Value {
-	switch {
-	case field.IsList():
-		list := m.Get(field).List()
-		items := b.arena.Values(list.Len())
-		for i := range items {
-			items[i] = b.protoValue(field, list.Get(i), depth+1)
-		}
-		return value.Array(items)
-	case field.IsMap():
-		entries := m.Get(field).Map()
-		members := b.arena.Members(entries.Len())[:0]
-		entries.Range(func(key protoreflect.MapKey, v protoreflect.Value) bool {
-			members = append(members, value.Member{Key: b.text(key.String()).Str(), Value: b.protoValue(field.MapValue(), v, depth+1)})
-			return true
-		})
-		slices.SortFunc(members, value.CompareKeys)
-		return value.Distinct(members)
-	case field.HasPresence() && !field.HasDefault() && !m.Has(field):
-		return value.Null
-	default:
-		return b.protoValue(field, m.Get(field), depth)
-	}
-}
-
-func (b *builder) protoValue(field protoreflect.FieldDescriptor, v protoreflect.Value, depth int) value.Value {
-	switch field.Kind() {
-	case protoreflect.BoolKind:
-		return value.Bool(v.Bool())
-	case protoreflect.StringKind:
-		return b.text(v.String())
-	case protoreflect.BytesKind:
-		return b.bytes(v.Bytes())
-	case protoreflect.FloatKind, protoreflect.DoubleKind:
-		return value.Float(v.Float())
-	case protoreflect.Uint32Kind, protoreflect.Uint64Kind, protoreflect.Fixed32Kind, protoreflect.Fixed64Kind:
-		return unsigned(v.Uint())
-	case protoreflect.MessageKind, protoreflect.GroupKind:
-		return b.fromProto(v.Message(), depth+1)
-	case protoreflect.EnumKind:
-		if field.Enum().FullName() == "google.protobuf.NullValue" {
-			return value.Null
-		} else if symbol := field.Enum().Values().ByNumber(v.Enum()); symbol != nil {
-			return value.String(string(symbol.Name()))
-		}
-		return value.Int(int64(v.Enum()))
-	default:
-		return value.Int(v.Int())
-	}
-}
-
-// wellKnown gives the types that stand for a time, a number or plain JSON as what they stand for.
-func (b *builder) wellKnown(m protoreflect.Message, depth int) (value.Value, bool) {
-	name, fields := string(m.Descriptor().FullName()), m.Descriptor().Fields()
-	if !strings.HasPrefix(name, "google.") && !strings.HasPrefix(name, "confluent.") {
-		return value.Null, false
-	}
-	number := func(n protoreflect.FieldNumber) int64 {
-		if field := fields.ByNumber(n); field != nil {
-			return b.protoField(m, field, depth).Number().Int
-		}
-		return 0
-	}
-	switch short := strings.TrimPrefix(name, "google.protobuf."); {
-	case short == "Timestamp":
-		return instant(time.Unix(number(1), number(2)), true), true
-	case short == "Duration":
-		return span(number(1), number(2)), true
-	case name == "google.type.Date":
-		return value.String(fmt.Sprintf("%04d-%02d-%02d", number(1), number(2), number(3))), true
-	case name == "google.type.TimeOfDay":
-		return span(number(1)*3600+number(2)*60+number(3), number(4)), true
-	case name == "confluent.type.Decimal" && fields.Len() > 0 && fields.Get(0).Kind() == protoreflect.BytesKind:
-		return b.decimal(m.Get(fields.Get(0)).Bytes(), int(number(3))), true
-	case short == "Value":
-		for i := range fields.Len() {
-			if m.Has(fields.Get(i)) {
-				return b.protoField(m, fields.Get(i), depth), true
-			}
-		}
-		return value.Null, true
-	case short != name && fields.Len() == 1 && (short == "Struct" || strings.HasSuffix(short, "Value")):
-		return b.protoField(m, fields.Get(0), depth), true
-	default:
-		return value.Null, false
-	}
+	return p.types[message.FullName()].decode(data, b)
 }
