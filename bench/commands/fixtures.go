@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -23,10 +24,7 @@ import (
 // The events are spread evenly over a thousand hours in the past.
 var start = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
-const (
-	span       = 1000 * time.Hour
-	timeLayout = time.RFC3339
-)
+const span = 1000 * time.Hour
 
 // lines yields the same events each time. A line is valid until the next.
 func lines(count int) iter.Seq[[]byte] {
@@ -145,11 +143,11 @@ func copyOfStored(columns string) func(path string) error {
 // lake is one that trials start from. The first to need it makes it, beside its own folder.
 type lake struct {
 	name string
-	// extents is how many small ones it has, if it is not ingested as usual.
-	extents int
+	// extents is how many it has, unless it is ingested as usual, and mostRows bounds each.
+	extents, mostRows int
 }
 
-var storedLake, smallLake = lake{"stored", 0}, lake{"small", 10_000}
+var storedLake, batchedLake, smallLake = lake{name: "stored"}, lake{"batched", 50, math.MaxInt}, lake{"small", 10_000, 100}
 
 func (l lake) make(trialDir string) error {
 	dir, count, config := filepath.Join(trialDir, "..", l.name), *records, nestedEvents
@@ -157,8 +155,7 @@ func (l lake) make(trialDir string) error {
 		return nil
 	}
 	if l.extents > 0 {
-		const mostRows = 100
-		rows := min(max(count/l.extents, 1), mostRows)
+		rows := min(max(count/l.extents, 1), l.mostRows)
 		count, config = rows*l.extents, fmt.Sprintf("batching: {max_records: %d}%s", rows, config)
 	}
 	if err := writeConfig(dir, config); err != nil {

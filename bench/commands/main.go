@@ -64,8 +64,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%d shop events, %d cores; the ratio is DuckDB's time over streamer's\n%-16s %24s %24s\n%-16s%s%[6]s   ratio\n",
-		*records, runtime.NumCPU(), "", "streamer", "DuckDB", "", "        s   CPU s     MiB")
+	fmt.Printf("%d shop events, %d cores; the ratio is DuckDB's time over streamer's\n%-16s %24s %24s\n%-16[3]s%[6]s%[6]s   ratio\n",
+		*records, runtime.NumCPU(), "", "streamer", "DuckDB", "        s   CPU s     MiB")
 	for _, t := range chosen {
 		if failed := t.run(filepath.Join(dir, t.name)); failed != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", t.name, failed))
@@ -131,9 +131,9 @@ func streamer(dir string, in io.Reader, out io.Writer, args ...string) (cost, er
 	return c, err
 }
 
-// duckDB runs one statement, or compares the rows of two queries. Its times leave out starting Python.
+// duckDB runs one script, or compares the rows of two queries. Its times leave out starting Python.
 func duckDB(dir string, out io.Writer, sql ...string) (cost, error) {
-	c, said, err := measure(dir, nil, out, "python3", append([]string{filepath.Join(peers.Root(), "bench/commands/duck.py")}, sql...)...)
+	c, said, err := measure(dir, strings.NewReader(strings.Join(sql, "\x00")), out, "python3", filepath.Join(peers.Root(), "bench/commands/duck.py"))
 	if err == nil {
 		_, err = fmt.Sscan(said, &c.seconds, &c.cpuSeconds)
 	}

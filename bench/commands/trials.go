@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // trial is one command, and DuckDB's way to do the same. Both run in a folder of their own.
@@ -41,11 +42,12 @@ jobs:
     steps:
       - append: {from: events, to: totals, %s summarize: {by: [service], values: {events: count, statuses: sum(status), slowest: max(latency_ms)}}}
 `
-	totalsSQL = `select service, count(*) as events, sum(status)::bigint as statuses, max(latency_ms) as slowest from ` + stored + ` group by service`
+	totalsSQL = `select service, count(*) as events, sum(status)::bigint as statuses, max(latency_ms) as slowest from ` + stored
 
-	// stored and small are the files of the two lakes that trials start from.
-	stored = `'../stored/lake/events/data/*.parquet'`
-	small  = `'../small/lake/events/data/*.parquet'`
+	// These are the files of the lakes that trials start from.
+	batched = `'../batched/lake/events/data/*.parquet'`
+	stored  = `'../stored/lake/events/data/*.parquet'`
+	small   = `'../small/lake/events/data/*.parquet'`
 
 	items  = `struct(sku varchar, qty integer, price double)[]`
 	fields = `id: 'bigint', ts: 'timestamptz', type: 'varchar', service: 'varchar', session: 'varchar', url: 'varchar', agent: 'varchar',
@@ -63,12 +65,12 @@ func readJSON(file string) string {
 
 func trials() []trial {
 	const policy = "    policies: [{source: events, query: '" + viewsJQ + "'}]\n"
-	window := fmt.Sprintf("trigger: {window: {every: 1h, start: '%s', end: '%s'}}", start.Format(timeLayout), start.Add(span).Format(timeLayout))
 	user := firstUser()
 	return []trial{
 		ingest("json", "events.jsonl", nestedEvents, jsonFile, flatten+readJSON("events.jsonl")),
 		ingest("gzip", "events.jsonl.gz", nestedEvents, gzipFile, flatten+readJSON("events.jsonl.gz")),
-		ingest("csv", "events.csv", flatEvents, copyOfStored("* exclude (_ingested_at, _batch) replace (strftime(ts, '%Y-%m-%dT%H:%M:%S.%gZ') as ts)"),
+		ingest("csv", "events.csv", strings.Replace(flatEvents, "items: dynamic", "items: {type: dynamic, from: .items | fromjson}", 1),
+			copyOfStored("* exclude (_ingested_at, _batch) replace (strftime(ts, '%Y-%m-%dT%H:%M:%S.%gZ') as ts)"),
 			"from read_csv('events.csv', types = {"+fields+", user_id: 'bigint', country: 'varchar', items: 'json'})"),
 		ingest("parquet", "events.parquet", nestedEvents,
 			copyOfStored(`* exclude (_ingested_at, _batch, user_id, country) replace (items::json::`+items+` as items), {id: user_id, country: country} as "user"`),
@@ -84,7 +86,7 @@ func trials() []trial {
 		fills("backfill", "views", flatEvents+viewsTable+policy, viewsSQL, "backfill", "views"),
 		fills("rebuild", "views", flatEvents+viewsTable+policy, viewsSQL, "rebuild", "views").after("backfill", "views"),
 		fills("append", "views", flatEvents+viewsTable, viewsSQL, "append", "views", "--from", "events", viewsJQ),
-		fills("compact", "events", flatEvents, "from "+stored, "compact", "events"),
+		fills("compact", "events", flatEvents, "from "+batched, "compact", "events").from(batchedLake),
 		fills("compact-ordered", "events", flatEvents+"    order_by: [user_id, ts desc]\n", "from "+stored+" order by user_id, ts desc", "compact", "events"),
 		fills("compact-small", "events", flatEvents, "from "+small, "compact", "events").from(smallLake),
 		fills("purge", "events", flatEvents, fmt.Sprintf("from %s where user_id <> %d", stored, user), "purge", "events", fmt.Sprint(".user_id == ", user), "--yes", "--now"),
@@ -93,9 +95,21 @@ func trials() []trial {
 		export("json", "jsonl", "from read_json('%s', columns = {"+fields+", user_id: 'bigint', country: 'varchar', items: 'json'})"),
 		export("parquet", "parquet", "from '%s'"),
 
-		fills("job-summarize", "totals", flatEvents+fmt.Sprintf(totalsJob, "", ""), totalsSQL, "jobs", "run", "totals"),
-		fills("job-windows", "totals", flatEvents+fmt.Sprintf(totalsJob, window, "time: ts,"), totalsSQL+", date_trunc('hour', ts::timestamp)", "jobs", "run", "--due"),
+		fills("job-summarize", "totals", flatEvents+fmt.Sprintf(totalsJob, "", ""), totalsSQL+" group by service", "jobs", "run", "totals"),
+		windows(),
 	}
+}
+
+// windows has DuckDB, too, query each hour and write a file for it.
+func windows() trial {
+	trigger := fmt.Sprintf("trigger: {window: {every: 1h, start: '%s', end: '%s'}}", start.Format(time.RFC3339), start.Add(span).Format(time.RFC3339))
+	t := fills("job-windows", "totals", flatEvents+fmt.Sprintf(totalsJob, trigger, "time: ts,"), "", "jobs", "run", "--due")
+	t.sql, t.want = "", "from 'duckdb-*.parquet'"
+	for from := start; from.Before(start.Add(span)); from = from.Add(time.Hour) {
+		t.sql += fmt.Sprintf("copy (%s where ts >= '%s' and ts < '%s' group by service) to 'duckdb-%d.parquet' (compression zstd, compression_level 1);",
+			totalsSQL, from.Format(time.RFC3339), from.Add(time.Hour).Format(time.RFC3339), from.Unix())
+	}
+	return t
 }
 
 // events gives rows in a form that does not depend on how JSON was spelled.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/errgroup"
 
 	"streamer/internal/output"
 	"streamer/internal/table"
@@ -31,7 +32,7 @@ func (f Files) layout(ctx context.Context, s *selection) (layout, error) {
 	if f.Format == parquet {
 		fields, err := s.fields(ctx)
 		schema := &table.Schema{Fields: fields}
-		return &parquetLayout{spreader: newSpreader(fields), held: table.NewRows(schema), group: table.NewRows(schema)}, err
+		return &parquetLayout{spreader: newSpreader(fields), held: table.NewRows(schema), group: table.NewRows(schema), previous: table.NewRows(schema)}, err
 	}
 	t := &textLayout{settings: f}
 	if f.Format == jsonLines {
@@ -107,8 +108,13 @@ type parquetLayout struct {
 	// held has one row, and group those of the next row group.
 	held, group         *table.Rows
 	heldSize, groupSize int
-	encoder             extent.Encoder
 	file                *extent.File
+
+	// The row group before is encoded in the background, which owns the other fields meanwhile.
+	background errgroup.Group
+	previous   *table.Rows
+	encoder    extent.Encoder
+	encoded    *extent.RowGroup
 }
 
 const rowGroupBytes = 16 << 20
@@ -138,21 +144,30 @@ func (p *parquetLayout) write() error {
 	return p.writeGroup()
 }
 
+// writeGroup starts to encode the rows so far, once the group before is in the file.
 func (p *parquetLayout) writeGroup() error {
-	if p.group.Len() == 0 {
-		return nil
-	}
-	encoded, err := p.encoder.Encode(p.group, table.NewRows(new(table.Schema)))
-	if err != nil {
+	if err := p.appendEncoded(); err != nil || p.group.Len() == 0 {
 		return err
 	}
-	p.group.Truncate(0)
-	p.groupSize = 0
-	return p.file.Append(encoded)
+	p.previous.Truncate(0)
+	p.group, p.previous, p.groupSize = p.previous, p.group, 0
+	p.background.Go(func() (err error) {
+		p.encoded, err = p.encoder.Encode(p.previous, table.NewRows(new(table.Schema)))
+		return err
+	})
+	return nil
+}
+
+func (p *parquetLayout) appendEncoded() error {
+	if err := p.background.Wait(); err != nil || p.encoded == nil {
+		return err
+	}
+	defer func() { p.encoded = nil }()
+	return p.file.Append(p.encoded)
 }
 
 func (p *parquetLayout) close() error {
-	err := p.writeGroup()
+	err := cmp.Or(p.writeGroup(), p.appendEncoded())
 	if err == nil {
 		_, err = p.file.Finish()
 	}
