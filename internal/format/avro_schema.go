@@ -152,7 +152,9 @@ func (c *avroCompiler) scalar(n *avro.SchemaNode) avroType {
 	case "long":
 		return func(r *avroReader, _ int) value.Value { return value.Int(r.long()) }
 	case "float":
-		return func(r *avroReader, _ int) value.Value { return value.Float(float64(math.Float32frombits(uint32(r.bits(4))))) }
+		return func(r *avroReader, _ int) value.Value {
+			return value.Float(float64(math.Float32frombits(uint32(r.bits(4)))))
+		}
 	case "double":
 		return func(r *avroReader, _ int) value.Value { return value.Float(math.Float64frombits(r.bits(8))) }
 	case "string":
@@ -187,7 +189,9 @@ func avroLogical(n *avro.SchemaNode, content func(*avroReader) []byte) avroType 
 	case n.LogicalType == "big-decimal":
 		return func(r *avroReader, _ int) value.Value { return r.bigDecimal() }
 	case kind == "duration":
-		return func(r *avroReader, _ int) value.Value { return value.String(avro.DurationFromBytes(content(r)).String()) }
+		return func(r *avroReader, _ int) value.Value {
+			return value.String(avro.DurationFromBytes(content(r)).String())
+		}
 	case kind == "uuid" && n.Type == "fixed":
 		return func(r *avroReader, _ int) value.Value {
 			id, _ := uuid.FromBytes(content(r)) // fails only if the reader has stopped

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"errors"
 	"math/big"
 	"strings"
 	"testing"
@@ -15,11 +16,11 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"streamer/internal/config"
+	"streamer/internal/value"
 )
 
-func decodeText(t testing.TB, s schema, data []byte) (string, error) {
-	t.Helper()
-	record, err := s.decode(data, newCodec(t, config.Reading{}).newBuilder())
+func decodeText(s schema, data []byte) (string, error) {
+	record, err := s.decode(data, &builder{arena: new(value.Arena), maxDepth: 100, maxBytes: 1 << 20})
 	if err != nil {
 		return "", err
 	}
@@ -67,11 +68,11 @@ func TestEveryAvroType(t *testing.T) {
 		`"fixed":"YWI=","fixed2":"Y2Q=","float":0.5,"id":"00000000-0000-0000-0000-000000000001","int":-7,"list":{"next":{"next":null}},` +
 		`"local":"2027-01-02T03:04:05.006000007","map":{"y":1,"z":null},"months":"P2M","odd":3,"price":-1.50,"text":"é","time":"00:01:30"}`
 	s, data := everyAvroValue(t)
-	if got, err := decodeText(t, s, data); got != want {
+	if got, err := decodeText(s, data); got != want {
 		t.Errorf("got %s, %v", got, err)
 	}
 	for size := range len(data) {
-		if got, err := decodeText(t, s, data[:size]); err == nil {
+		if got, err := decodeText(s, data[:size]); err == nil {
 			t.Errorf("the first %d bytes gave %s", size, got)
 		}
 	}
@@ -83,7 +84,7 @@ func TestAvroBlocksAndReferences(t *testing.T) {
 		t.Fatal(err)
 	}
 	// A block of one, then one of two that gives its size.
-	if got, err := decodeText(t, s, []byte{2, 2, 3, 4, 4, 6, 0}); got != `[{"a":1},{"a":2},{"a":3}]` {
+	if got, err := decodeText(s, []byte{2, 2, 3, 4, 4, 6, 0}); got != `[{"a":1},{"a":2},{"a":3}]` {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -113,7 +114,7 @@ func FuzzAvroAgainstLibrary(f *testing.F) {
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var decoded any
-		got, err := decodeText(t, s, data)
+		got, err := decodeText(s, data)
 		if rest, theirErr := theirs.Decode(data, &decoded); err == nil && theirErr == nil && len(rest) > 0 {
 			t.Errorf("%q gave %s, and the library has bytes left", data, got)
 		} else if err != nil && theirErr == nil && len(rest) == 0 && strings.Contains(err.Error(), "does not fit") {
@@ -165,10 +166,10 @@ func TestEveryProtobufTypeAndMerging(t *testing.T) {
 		`"parts":{"7":{"a":2,"b":[]}},"symbols":{"a":"X","z":"Y"},"g":[{"a":1}],"json":{"k":[null,false]},"at":"1970-01-01T00:00:01.000000Z",` +
 		`"wrapped":"","_unknown_fields":"mAEB"}`
 	s, _, encode := everyProtoValue(t)
-	if got, err := decodeText(t, s, append(append(encode(firstProto), encode(secondProto)...), 11<<3, 9, 0x98, 1, 1)); got != want {
+	if got, err := decodeText(s, append(append(encode(firstProto), encode(secondProto)...), 11<<3, 9, 0x98, 1, 1)); got != want {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if _, err := decodeText(t, s, nil); err == nil || !strings.Contains(err.Error(), "required field int") {
+	if _, err := decodeText(s, nil); err == nil || !strings.Contains(err.Error(), "required field int") {
 		t.Error(err)
 	}
 }
@@ -178,16 +179,16 @@ func FuzzProtobufAgainstLibrary(f *testing.F) {
 	s, descriptor, encode := everyProtoValue(f)
 	f.Add(append(encode(firstProto), encode(secondProto)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, err := decodeText(t, s, data)
+		got, err := decodeText(s, data)
 		message := dynamicpb.NewMessage(descriptor)
 		if func() (failed error) {
 			defer recovering(&failed)
 			return proto.Unmarshal(data, message)
-		}() != nil || err == errBadString { //nolint:errorlint // never wrapped
+		}() != nil || errors.Is(err, errBadString) {
 			return
 		}
 		tidy, _ := proto.Marshal(message)
-		if want, wantErr := decodeText(t, s, tidy); got != want {
+		if want, wantErr := decodeText(s, tidy); got != want {
 			t.Errorf("%q gave %s, %v; want %s, %v", data, got, err, want, wantErr)
 		}
 	})
