@@ -162,10 +162,9 @@ func (l lake) make(trialDir string) error {
 		return err
 	}
 	in, out := io.Pipe()
-	defer in.Close()
 	go func() { out.CloseWithError(writeLines(out, count)) }()
 	_, err := streamer(dir, in, nil, "ingest", "events", "-")
-	return err
+	return errors.Join(err, in.Close())
 }
 
 // link gives a trial its own lake, of hard links. That is safe since no file of a lake is changed in place.

@@ -170,7 +170,8 @@ func (f *avroFile) next() (Layout, []Message, error) {
 		}
 		if r.stopped != nil {
 			break
-		} else if f.layout.capture {
+		}
+		if f.layout.capture {
 			m = captured(m.Record)
 		} else {
 			m.size = approximateSize(m.Record)
