@@ -84,7 +84,9 @@ func (r *summarizer) add(g *group, result value.Value, at int) (grown int, _ err
 	for i := range r.Values {
 		a, state := &r.Values[i], &g.states[i]
 		if a.Of == nil || a.Function == "dcount" {
-			if a.Function == "count" || r.counted[i].has(at) {
+			if r.times != nil {
+				state.count += *r.times
+			} else if a.Function == "count" || r.counted[i].has(at) {
 				state.count++
 			}
 			continue
@@ -168,14 +170,14 @@ func (s *aggregateState) result(function string) value.Value {
 }
 
 // countBy gives the number of results for each value of the query's By, the largest first.
-func (q Query) countBy(scan func(func(value.Value) error) error, emit func(value.Value) error) error {
+func (q Query) countBy(scan func(func(value.Value) error) error, times *int64, emit func(value.Value) error) error {
 	countKey := "count"
 	for slices.Contains(q.By, countKey) {
 		countKey = "_" + countKey
 	}
 	var groups []value.Value
 	var kept value.Arena
-	summary := &Summary{By: q.By, Values: []Aggregate{{Name: countKey, Function: "count"}}, Memory: math.MaxInt64}
+	summary := &Summary{By: q.By, Values: []Aggregate{{Name: countKey, Function: "count"}}, Memory: math.MaxInt64, times: times}
 	err := summary.run(q.Machine, scan, func(group value.Value) error {
 		groups = append(groups, kept.Copy(group))
 		return nil

@@ -69,8 +69,11 @@ func (q Query) Run(ctx context.Context, lake *sink.Lake, emit func(value.Value) 
 		err = scan(emit)
 	case q.Expr == nil && q.Where == nil && len(q.By) == 0:
 		err = q.countRows(ctx, lake, reading, emit)
+	case q.Expr == nil && q.Where == nil:
+		var times int64
+		err = q.countBy(func(each func(value.Value) error) error { return q.tally(ctx, lake, reading, &times, each) }, &times, emit)
 	default:
-		err = q.countBy(scan, emit)
+		err = q.countBy(scan, nil, emit)
 	}
 	if errors.Is(err, errEnough) {
 		return nil

@@ -22,6 +22,9 @@ type Summary struct {
 	DistinctBy []string
 	// Memory bounds what is held at once. Past it, the rows are read again for each part of the groups.
 	Memory int64
+
+	// times, if set, is how many results the present one counts as.
+	times *int64
 }
 
 // Aggregate is count, dcount, sum, min, max or avg of the values other than null. Of is nil to count results.
