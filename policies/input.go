@@ -130,7 +130,9 @@ func (r *Runner) unwrap(values []value.Value) (records []value.Value, err error)
 	arena := r.machine.Arena
 	defer func() {
 		if arena.Used > 0 { // the records outlive the arena's resets, so they keep the memory that they were built in
-			*arena = value.Arena{Tainted: arena.Tainted}
+			*arena, r.unwrapped = r.unwrapped, *arena
+			arena.Reset()
+			arena.Tainted = r.unwrapped.Tainted
 		}
 	}()
 	for _, v := range values {

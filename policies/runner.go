@@ -33,6 +33,8 @@ type Runner struct {
 	machine *jq.Machine
 
 	decoder, keyDecoder *format.Decoder
+	// unwrapped holds the records that the records expression made of the present message.
+	unwrapped value.Arena
 	// Each of these may be nil.
 	records, chooseTable, chooseFormat *jq.Program
 
@@ -245,6 +247,7 @@ func (r *Runner) release() {
 	r.keyDecoder.Release()
 	r.machine.Arena.Release()
 	r.rowArena.Release()
+	r.unwrapped.Release()
 	r.added, r.message, r.output, r.runRest, r.storedInput, r.stamping = nil, nil, nil, nil, nil, false
 }
 

@@ -103,7 +103,7 @@ func (r *summarizer) add(g *group, result value.Value, at int) (grown int, _ err
 				return 0, fmt.Errorf("%s: %s %w; convert it, as in %s(.x | tonumber)", a.Name, v.Preview(), err, a.Function)
 			}
 		case "min", "max":
-			if order := jq.Compare(v, state.extreme); state.count == 1 || order < 0 && a.Function == "min" || order > 0 && a.Function == "max" {
+			if order := compare(v, state.extreme); state.count == 1 || order < 0 && a.Function == "min" || order > 0 && a.Function == "max" {
 				grown, state.extreme = grown+len(v.Str())-len(state.extreme.Str()), owned(v)
 			}
 		}
@@ -118,7 +118,7 @@ func (r *summarizer) add(g *group, result value.Value, at int) (grown int, _ err
 
 func (r *summarizer) keepIfLatest(g *group, result value.Value) (err error) {
 	for i := range g.order {
-		if order := jq.Compare(result.Get(r.Latest[i]), g.order[i]); order < 0 {
+		if order := compare(result.Get(r.Latest[i]), g.order[i]); order < 0 {
 			return nil
 		} else if order > 0 {
 			break

@@ -133,7 +133,7 @@ func (r *summarizer) addToKey(v value.Value) (err error) {
 		r.key = append(binary.AppendUvarint(append(r.key, '"'), uint64(len(text))), text...)
 		return nil
 	}
-	r.key, err = keyEncoder.Append(r.key, v)
+	r.key, err = keyEncoder.Append(r.key, plainest(v))
 	r.key = append(r.key, ',')
 	return err
 }

@@ -42,6 +42,22 @@ func aggregates(functions ...string) (all []Aggregate) {
 	return all
 }
 
+func TestValuesAreComparedByWhatTheyMean(t *testing.T) {
+	for values, want := range map[string]string{
+		`"23:00:00" "10.00:00:00" "9.00:00:00" "-1.00:00:00"`:           `{"min":"-1.00:00:00","max":"10.00:00:00","dcount":4}`,
+		`1234567890123456789.0000000002 1234567890123456789.0000000001`: `{"min":1234567890123456789.0000000001,"max":1234567890123456789.0000000002,"dcount":2}`,
+		`1 1.0 1.00 1e0 10 10.0 0 -0.0`:                                 `{"min":0,"max":10,"dcount":3}`,
+	} {
+		var rows []string
+		for v := range strings.FieldsSeq(values) {
+			rows = append(rows, `{"v":`+v+`}`)
+		}
+		if got, _ := summarize(t, &Summary{Values: aggregates("min", "max", "dcount"), Memory: 1 << 20}, rows); got[0] != want {
+			t.Errorf("%s gave %s, want %s", values, got, want)
+		}
+	}
+}
+
 func TestSummaries(t *testing.T) {
 	rows := []string{`{"k":"a","id":1,"v":0.1}`, `{"k":"a","id":2,"v":0.2}`, `{"k":"a","id":1,"v":50}`, `{"k":"a","id":3,"v":0.2}`, `{"k":null,"id":4}`}
 	for want, s := range map[string]*Summary{

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -72,6 +73,42 @@ func TestMutatedTextAgreesWithLibraries(t *testing.T) {
 			src[random.IntN(len(src))] = alphabet[random.IntN(len(alphabet))]
 		}
 		agreeWithLibraries(t, src)
+	}
+}
+
+func TestAScannerThatHasLearntKeysAgreesWithANewOne(t *testing.T) {
+	keys := []string{`"id":`, `"id" :`, `"i":`, `"idx":`, `"\u0069d":`, `"":`, `"a key of more than two words":`, `"a key of more than two":`, `"id"`, `"id\":`}
+	random, learnt := rand.New(rand.NewPCG(2, 2)), Scanner{Arena: new(Arena)}
+	var object func(depth int) string
+	object = func(depth int) string {
+		members := make([]string, random.IntN(4))
+		for i := range members {
+			if members[i] = keys[random.IntN(1+random.IntN(len(keys)))]; depth > 0 && random.IntN(3) == 0 {
+				members[i] += "[" + object(depth-1) + "," + object(depth-1) + "]"
+			} else {
+				members[i] += `"text"`
+			}
+		}
+		return "{" + strings.Join(members, ",") + "}"
+	}
+	describe := func(s *Scanner, src string) string {
+		s.Arena.Reset()
+		v, err := s.Parse(src)
+		written, _ := Encoder{}.Append(nil, v)
+		sorted, _ := Encoder{Sorted: true}.Append(nil, v)
+		return fmt.Sprintf("%s %s %v", written, sorted, err)
+	}
+	for range 50_000 {
+		src := object(2)
+		if random.IntN(8) == 0 {
+			src = src[:random.IntN(len(src))]
+		}
+		if got, want := describe(&learnt, src), describe(&Scanner{Arena: new(Arena)}, src); got != want {
+			t.Fatalf("%s gave %s, want %s", src, got, want)
+		}
+	}
+	if learnt.knownKeys == 0 {
+		t.Error("it learnt nothing")
 	}
 }
 
