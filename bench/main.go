@@ -40,6 +40,7 @@ var (
 	rate         = flag.Float64("rate", 0, "with -freshness, the records produced a second (default: half the rate of a drain)")
 	idle         = flag.Duration("idle", 30*time.Second, "with -freshness, how long to watch the idle daemon, before and after the load")
 	latency      = flag.Duration("store-latency", 0, "instead of DuckDB, compare a lake in MinIO with and without this delay on each request")
+	profile      = flag.String("profile", "", "write a CPU profile of streamer's last run to this file")
 	keep         = flag.String("keep", "", "work in this folder, and leave the input, config and lake there")
 )
 
@@ -89,6 +90,10 @@ func run(ctx context.Context) (err error) {
 			return err
 		}
 		args, brokers = []string{"run", "--drain"}, broker.Address
+	}
+	if *profile != "" {
+		path, _ := filepath.Abs(*profile)
+		args = append(args, "--cpu-profile", path)
 	}
 	syscall.Sync() // or the first run pays for writing the input
 

@@ -137,7 +137,10 @@ type Reading struct {
 // Listed makes a Reading's Extents of a slice.
 func Listed(extents []journal.Extent) iter.Seq2[*journal.Extent, error] {
 	return func(yield func(*journal.Extent, error) bool) {
-		for i := 0; i < len(extents) && yield(&extents[i], nil); i++ {
+		for i := range extents {
+			if !yield(&extents[i], nil) {
+				return
+			}
 		}
 	}
 }

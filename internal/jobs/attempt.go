@@ -107,7 +107,8 @@ func (e *execution) do(ctx context.Context) (Record, error) {
 	for _, extent := range e.work.Draft.Add {
 		if extent.Span != (journal.Span{}) {
 			continue
-		} else if extent.Table == table.Failures {
+		}
+		if extent.Table == table.Failures {
 			record.Failures += extent.Rows
 		} else {
 			record.Tables[extent.Table], record.Rows = record.Tables[extent.Table]+extent.Rows, record.Rows+extent.Rows

@@ -153,10 +153,11 @@ func History(ctx context.Context, lake *sink.Lake, settings *config.Config, job 
 	state := lake.Journal.State()
 	found, err := records(ctx, lake, query.Query{State: state}, job, limit)
 	for _, name := range settings.JobNames() {
+		if job != "" && job != name {
+			continue
+		}
 		for _, run := range Pending(state, name) {
-			if job != "" && job != name {
-				break
-			} else if run.Claim != "" {
+			if run.Claim != "" {
 				found = append(found, run.record(Running))
 			} else {
 				found = append(found, run.record(Queued))
@@ -209,7 +210,7 @@ func (t timetable) String() string {
 	switch {
 	case t.Every > 0:
 		return "every " + short(t.Every)
-	case t.Schedule.At != "":
+	case t.At != "":
 		return "once"
 	default:
 		return t.Cron.Text + " " + t.zone.String()

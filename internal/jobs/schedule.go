@@ -26,7 +26,7 @@ func newTimetable(s *config.Schedule) timetable {
 
 // origin is the time after which a schedule that is first seen now is owed runs.
 func (t timetable) origin(now time.Time) time.Time {
-	if first := cmp.Or(t.start, t.Schedule.At.In(t.zone)); !first.IsZero() && first.Before(now) {
+	if first := cmp.Or(t.start, t.At.In(t.zone)); !first.IsZero() && first.Before(now) {
 		return first.Add(-time.Microsecond)
 	}
 	return now
@@ -39,8 +39,8 @@ func (t timetable) next(after time.Time) time.Time {
 	}
 	var next time.Time
 	switch every := time.Duration(t.Every); {
-	case t.Schedule.At != "":
-		next = t.Schedule.At.In(t.zone)
+	case t.At != "":
+		next = t.At.In(t.zone)
 	case every%day != 0:
 		next = nextStep(cmp.Or(t.start, t.instant(time.Unix(0, 0))), every, after)
 	case every > 0:
@@ -83,7 +83,7 @@ func nextStep(first time.Time, every time.Duration, after time.Time) time.Time {
 	if after.Before(first) {
 		return first
 	}
-	return first.Add((after.Sub(first)/every + 1) * every)
+	return first.Add(after.Sub(first).Truncate(every) + every)
 }
 
 // isHourly reports whether the cron expression takes every hour, and so also the one that autumn repeats.
