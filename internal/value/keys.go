@@ -1,6 +1,7 @@
 package value
 
 import (
+	"slices"
 	"sync"
 	"unique"
 	"unsafe"
@@ -48,8 +49,9 @@ func (k *knownKey) isAt(src string, i int) bool {
 	return (word(src, i)^k.head[0])&k.mask[0]|(word(src, i+8)^k.head[1])&k.mask[1] == 0
 }
 
-// learn finds or adds the key that has just been scanned among those seen in a place, and puts it first there. It may give nil.
-func (s *Scanner) learn(place **knownKey, name, spelled string) *knownKey {
+// learn finds or adds the key that has just been scanned among those seen in a place, and puts it first there. It may give nil,
+// and does for one that an earlier member has; so an object whose keys are all known has each once.
+func (s *Scanner) learn(place **knownKey, name, spelled string, earlier []Member) *knownKey {
 	tried := 0
 	for link := place; *link != nil; link, tried = &(*link).other, tried+1 {
 		if k := *link; k.spelled == spelled {
@@ -59,7 +61,8 @@ func (s *Scanner) learn(place **knownKey, name, spelled string) *knownKey {
 			return k
 		}
 	}
-	if s.unlearned++; s.unlearned < learnAfter || tried == mostInOnePlace || s.knownKeys == mostKnownKeys || len(spelled) > longestKnownKey {
+	if s.unlearned++; s.unlearned < learnAfter || tried == mostInOnePlace || s.knownKeys == mostKnownKeys || len(spelled) > longestKnownKey ||
+		slices.ContainsFunc(earlier, func(m Member) bool { return m.Key == name }) {
 		return nil
 	}
 	k := &knownKey{spelled: string([]byte(spelled)), handle: unique.Make(name), other: *place}

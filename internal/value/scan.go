@@ -167,8 +167,8 @@ func (s *Scanner) object(start int) (Value, int) {
 		return Value{}, failed
 	}
 	c, i := s.token(start + 1)
-	outer := s.within
-	for place, more := outer, c != '}'; more; {
+	outer, place := s.within, s.within
+	for more := c != '}'; more; {
 		if c != '"' {
 			return Value{}, s.fail(i, "expected a key in double quotes")
 		}
@@ -182,8 +182,8 @@ func (s *Scanner) object(start int) (Value, int) {
 		} else {
 			if m.Key, i = s.key(from); i == failed {
 				return Value{}, failed
-			} else if place != nil && src[i-2] == '"' { // white space must be counted each time
-				known = s.learn(place, m.Key, src[from:i])
+			} else if known = nil; place != nil && src[i-2] == '"' { // white space must be counted each time
+				known = s.learn(place, m.Key, src[from:i], s.members[base:])
 			}
 		}
 		var inner **knownKey
@@ -227,6 +227,9 @@ func (s *Scanner) object(start int) (Value, int) {
 	copy(members, s.members[base:])
 	members[n] = Member{Key: s.src[start : i+1]}
 	s.members, s.within = s.members[:base], outer
+	if place != nil {
+		return s.leave(Distinct(members[:n]), spaces), i + 1
+	}
 	return s.leave(Object(members[:n]), spaces), i + 1
 }
 

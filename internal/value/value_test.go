@@ -79,6 +79,7 @@ func TestMutatedTextAgreesWithLibraries(t *testing.T) {
 func TestAScannerThatHasLearntKeysAgreesWithANewOne(t *testing.T) {
 	keys := []string{`"id":`, `"id" :`, `"i":`, `"idx":`, `"\u0069d":`, `"":`, `"a key of more than two words":`, `"a key of more than two":`, `"id"`, `"id\":`}
 	random, learnt := rand.New(rand.NewPCG(2, 2)), Scanner{Arena: new(Arena)}
+	id := &Key{Name: "id"}
 	var object func(depth int) string
 	object = func(depth int) string {
 		members := make([]string, random.IntN(4))
@@ -86,7 +87,7 @@ func TestAScannerThatHasLearntKeysAgreesWithANewOne(t *testing.T) {
 			if members[i] = keys[random.IntN(1+random.IntN(len(keys)))]; depth > 0 && random.IntN(3) == 0 {
 				members[i] += "[" + object(depth-1) + "," + object(depth-1) + "]"
 			} else {
-				members[i] += `"text"`
+				members[i] += strconv.Itoa(i)
 			}
 		}
 		return "{" + strings.Join(members, ",") + "}"
@@ -96,7 +97,7 @@ func TestAScannerThatHasLearntKeysAgreesWithANewOne(t *testing.T) {
 		v, err := s.Parse(src)
 		written, _ := Encoder{}.Append(nil, v)
 		sorted, _ := Encoder{Sorted: true}.Append(nil, v)
-		return fmt.Sprintf("%s %s %v", written, sorted, err)
+		return fmt.Sprintf("%s %s %v %s", written, sorted, err, id.In(v))
 	}
 	for range 50_000 {
 		src := object(2)

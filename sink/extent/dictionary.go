@@ -12,16 +12,21 @@ import (
 type dictionary struct {
 	// entries has the first row of each distinct value; indexes has each value's place in entries.
 	entries, indexes []int32
-	// slots is an open-addressed table of a hash's upper half and an index plus one.
-	slots []uint64
+	// hashes is by entry. slots is an open-addressed table of a hash's upper 16 bits and an index plus one.
+	hashes []uint64
+	slots  []uint32
+	// size is the bytes of the entries' text.
+	size int
 }
 
 const (
-	maxEntries         = 1 << 16
+	maxEntries         = 1<<16 - 1
 	maxDictionaryBytes = 2 << 20
 	// minRepeats is how often values must occur, on average, to pay for their indexes.
 	minRepeats = 3
 	sampleSize = 2048
+	// Rows are hashed ahead of their search, so that the processor can wait for several slots at once.
+	hashedAhead = 256
 )
 
 var seed = maphash.MakeSeed()
@@ -32,41 +37,63 @@ func (d *dictionary) build(c *table.Column, rows []int32) bool {
 	if limit == 0 || c.Type.Kind == table.Bool {
 		return false
 	}
-	d.entries, d.indexes = d.entries[:0], slices.Grow(d.indexes[:0], len(rows))[:len(rows)]
-	d.resize(64)
-	inBytes, size := c.Type.InBytes(), 0
-	for i, row := range rows {
+	d.entries, d.hashes, d.indexes, d.size = d.entries[:0], d.hashes[:0], slices.Grow(d.indexes[:0], len(rows))[:len(rows)], 0
+	d.resize(4 * hashedAhead)
+	var hashes [hashedAhead]uint64
+	for i := 0; i < len(rows); i += hashedAhead {
 		// Drawing m values evenly from k gives about m*m/2k repeats; fewer show that k is past the limit.
 		if i == sampleSize && i-len(d.entries) < i*i/(4*limit) && len(d.entries) > i/2 {
 			return false
 		}
-		var text string
-		var hash uint64
-		if inBytes {
-			text = c.Bytes(int(row))
-			hash = maphash.String(seed, text)
-		} else {
-			high, low := bits.Mul64(uint64(c.Ints[row])^0x2d358dccaa6c78a5, 0x9e3779b97f4a7c15)
-			hash = high ^ low
+		if 2*(len(d.entries)+hashedAhead) > len(d.slots) {
+			d.resize(4 * len(d.slots))
 		}
-		tag, mask := hash>>32, uint64(len(d.slots)-1)
-		for at := tag & mask; ; at = (at + 1) & mask {
-			slot := d.slots[at]
+		some := rows[i:min(i+hashedAhead, len(rows))]
+		if hashRows(hashes[:], c, some); !d.add(c, some, hashes[:], d.indexes[i:], limit) {
+			return false
+		}
+	}
+	return true
+}
+
+// hashRows gives each fixed-size value a hash that no other has.
+func hashRows(hashes []uint64, c *table.Column, rows []int32) {
+	if c.Type.InBytes() {
+		for i, row := range rows {
+			hashes[i] = maphash.String(seed, c.Bytes(int(row)))
+		}
+		return
+	}
+	for i, row := range rows {
+		hash := uint64(c.Ints[row])
+		hash = (hash ^ hash>>32) * 0x9e3779b97f4a7c15
+		hashes[i] = bits.RotateLeft64((hash^hash>>32)*0x2d358dccaa6c78a5, 32)
+	}
+}
+
+func slotOf(hash uint64, index int) uint32 { return uint32(hash>>48)<<16 | uint32(index+1) }
+
+func (d *dictionary) add(c *table.Column, rows []int32, hashes []uint64, indexes []int32, limit int) bool {
+	inBytes, slots, mask := c.Type.InBytes(), d.slots, uint64(len(d.slots)-1)
+	for i, row := range rows {
+		hash := hashes[i]
+		for at := hash & mask; ; at = (at + 1) & mask {
+			slot := slots[at]
 			if slot == 0 {
-				if size += len(text); len(d.entries) == limit || size > maxDictionaryBytes {
+				if inBytes {
+					d.size += len(c.Bytes(int(row)))
+				}
+				if len(d.entries) == limit || d.size > maxDictionaryBytes {
 					return false
 				}
-				d.indexes[i], d.entries = int32(len(d.entries)), append(d.entries, row)
-				if d.slots[at] = tag<<32 | uint64(len(d.entries)); 4*len(d.entries) > len(d.slots) {
-					d.resize(4 * len(d.slots))
-				}
+				slots[at], indexes[i] = slotOf(hash, len(d.entries)), int32(len(d.entries))
+				d.entries, d.hashes = append(d.entries, row), append(d.hashes, hash)
 				break
 			}
-			if index := int32(slot) - 1; slot>>32 == tag {
-				if first := d.entries[index]; inBytes && c.Bytes(int(first)) == text || !inBytes && c.Ints[first] == c.Ints[row] {
-					d.indexes[i] = index
-					break
-				}
+			if index := int32(slot&0xffff) - 1; slot>>16 == uint32(hash>>48) &&
+				(inBytes && c.Bytes(int(d.entries[index])) == c.Bytes(int(row)) || !inBytes && d.hashes[index] == hash) {
+				indexes[i] = index
+				break
 			}
 		}
 	}
@@ -75,16 +102,12 @@ func (d *dictionary) build(c *table.Column, rows []int32) bool {
 
 // resize moves the entries to a table of the given size, a power of two.
 func (d *dictionary) resize(size int) {
-	var used []uint64
-	if len(d.entries) > 0 {
-		used = slices.Clone(slices.DeleteFunc(d.slots, func(slot uint64) bool { return slot == 0 }))
-	}
-	d.slots = append(d.slots[:0], make([]uint64, size)...)
-	for _, slot := range used {
-		at := int(slot>>32) & (size - 1)
+	d.slots = append(d.slots[:0], make([]uint32, size)...)
+	for index, hash := range d.hashes {
+		at := int(hash) & (size - 1)
 		for d.slots[at] != 0 {
 			at = (at + 1) & (size - 1)
 		}
-		d.slots[at] = slot
+		d.slots[at] = slotOf(hash, index)
 	}
 }
