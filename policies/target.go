@@ -164,16 +164,24 @@ func (t *target) appendCells() *misfit {
 	const fixedBytes = 9
 	arena := t.machine.Arena
 	arena.Used += fixedBytes * len(t.inputs)
+	columns, settings := t.rows.Columns[:len(t.inputs)], t.columns[:len(t.inputs)]
 	for i, input := range t.inputs {
-		column := &t.rows.Columns[i]
-		if input.IsNull() && !t.columns[i].required {
+		column := &columns[i]
+		if input.IsNull() && !settings[i].required {
 			column.AppendNull()
-		} else if n, isInt := input.AsInt(); isInt && column.Type.Kind == table.Long {
-			column.AppendInt(n)
-		} else if text := input.Str(); text != "" && column.Type.Kind == table.String && !arena.Tainted && !t.columns[i].partition {
-			column.AppendBytes(text)
-			arena.Used += len(text)
-		} else if fault := t.convertCell(i, input); fault != nil {
+			continue
+		}
+		if column.Type.Kind == table.String {
+			if text := input.Str(); text != "" && !arena.Tainted && !settings[i].partition {
+				column.AppendBytes(text)
+				arena.Used += len(text)
+				continue
+			}
+		} else if stored, isUsual := settings[i].conversion.Usual(column.Type.Kind, input); isUsual {
+			column.AppendInt(stored)
+			continue
+		}
+		if fault := t.convertCell(i, input); fault != nil {
 			return fault
 		}
 	}
@@ -217,9 +225,17 @@ func (t *target) lastRow(input value.Value) value.Value {
 	}
 	members := t.machine.Arena.Members(len(t.read))
 	for at, i := range t.read {
-		members[at] = value.Member{Key: t.schema.Fields[i].Name, Value: t.lastValue(i, t.inputs[i])}
+		field, v := &t.schema.Fields[i], t.inputs[i]
+		if _, isInt := v.AsInt(); !isStoredAsIs(field.Type.Kind, isInt, v.Str() != "") {
+			v = t.lastValue(i, v)
+		}
+		members[at].Key, members[at].Value = field.Name, v
 	}
 	return value.Distinct(members)
+}
+
+func isStoredAsIs(kind table.Kind, isInt, isText bool) bool {
+	return isText && kind == table.String || isInt && (kind == table.Long || kind == table.Int)
 }
 
 func (t *target) lastValue(i int, input value.Value) value.Value {

@@ -40,7 +40,7 @@ var (
 
 // Append adds v to c, or leaves c as it was and says why v does not fit.
 func (k *Conversion) Append(c *Column, v value.Value) error {
-	if stored, isUsual := k.usual(c.Type.Kind, v); isUsual {
+	if stored, isUsual := k.Usual(c.Type.Kind, v); isUsual {
 		c.AppendInt(stored)
 		return nil
 	}
@@ -95,9 +95,11 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 	return err
 }
 
-// usual is a short way for the values that most fixed-size columns get.
-func (k *Conversion) usual(kind Kind, v value.Value) (stored int64, ok bool) {
+// Usual is Append's short way: it gives the stored form of the values that most fixed-size columns get.
+func (k *Conversion) Usual(kind Kind, v value.Value) (stored int64, ok bool) {
 	switch kind {
+	case Long:
+		return v.AsInt()
 	case Int:
 		stored, ok = v.AsInt()
 		return stored, ok && stored == int64(int32(stored))

@@ -31,7 +31,11 @@ func (c *Column) AppendInt(i int64) {
 }
 
 // AppendBytes adds a value of a type that is InBytes, in its stored form.
-func (c *Column) AppendBytes(s string) { c.endValue(append(c.Data, s...)) }
+func (c *Column) AppendBytes(s string) {
+	c.Data = append(c.Data, s...)
+	c.Present = append(c.Present, 1)
+	c.Ends = append(c.Ends, uint32(len(c.Data)))
+}
 
 // endValue takes Data with one more value on it.
 func (c *Column) endValue(data []byte) {
