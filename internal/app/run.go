@@ -67,9 +67,15 @@ type daemon struct {
 func (a *App) Run(stop context.Context, options RunOptions) error {
 	d := &daemon{App: a, RunOptions: options, health: &batcher.Health{Log: a.Log}, running: map[string]*running{}}
 	watched := stamp(a.Config)
+	unlessStopped := func(err error) error {
+		if stop.Err() != nil && !options.Drain { // nothing has been read yet
+			return nil
+		}
+		return err
+	}
 	plan, err := d.prepare(stop, a.Config)
 	if err != nil {
-		return err
+		return unlessStopped(err)
 	}
 	d.newServer(stop)
 	d.server.Use(plan, httpSource)
@@ -79,7 +85,7 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	}
 	defer stopServing()
 	if d.lake, err = a.openForWriting(stop, plan.Schemas(), "run", d.retrier(d.health)); err != nil {
-		return err
+		return unlessStopped(err)
 	}
 	var release func()
 	d.stop, d.allStopped = context.WithCancel(stop)
