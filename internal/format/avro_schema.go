@@ -57,27 +57,25 @@ func qualified(namespace, name string) string {
 	return namespace + "." + name
 }
 
+// isNamed tells a definition from a reference to a type that is called "record" or the like.
 func isNamed(n *avro.SchemaNode) bool {
-	return n.Type == "record" || n.Type == "error" || n.Type == "enum" || n.Type == "fixed"
+	return n.Name != "" && (n.Type == "record" || n.Type == "error" || n.Type == "enum" || n.Type == "fixed")
 }
 
 func (c *avroCompiler) collect(n *avro.SchemaNode) {
 	if isNamed(n) {
 		c.definitions[qualified(n.Namespace, n.Name)] = n
 	}
-	switch n.Type {
-	case "array":
-		c.collect(n.Items)
-	case "map":
-		c.collect(n.Values)
-	case "union":
-		for i := range n.Branches {
-			c.collect(&n.Branches[i])
+	for _, inner := range []*avro.SchemaNode{n.Items, n.Values} {
+		if inner != nil {
+			c.collect(inner)
 		}
-	case "record", "error":
-		for i := range n.Fields {
-			c.collect(&n.Fields[i].Type)
-		}
+	}
+	for i := range n.Branches {
+		c.collect(&n.Branches[i])
+	}
+	for i := range n.Fields {
+		c.collect(&n.Fields[i].Type)
 	}
 }
 
@@ -86,9 +84,9 @@ func (c *avroCompiler) compile(n *avro.SchemaNode, namespace string) avroType {
 	switch {
 	case isNamed(n):
 		return c.named(qualified(n.Namespace, n.Name))
-	case n.Type == "array":
+	case n.Type == "array" && n.Items != nil:
 		return avroArray(c.compile(n.Items, namespace))
-	case n.Type == "map":
+	case n.Type == "map" && n.Values != nil:
 		return avroMap(c.compile(n.Values, namespace))
 	case n.Type == "union" && n.Branches != nil:
 		var branches []avroType
@@ -134,7 +132,9 @@ func (c *avroCompiler) named(name string) avroType {
 // scalar returns nil for a reference to a named type.
 func (c *avroCompiler) scalar(n *avro.SchemaNode) avroType {
 	content := (*avroReader).sized
-	if n.Type == "fixed" {
+	if n.Type == "fixed" && !isNamed(n) {
+		return nil
+	} else if n.Type == "fixed" {
 		content = func(r *avroReader) []byte { return r.take(int64(n.Size)) }
 	}
 	if logical := avroLogical(n, content); logical != nil {

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/big"
 	"strings"
 	"testing"
@@ -86,6 +87,19 @@ func TestAvroBlocksAndReferences(t *testing.T) {
 	// A block of one, then one of two that gives its size.
 	if got, err := decodeText(s, []byte{2, 2, 3, 4, 4, 6, 0}); got != `[{"a":1},{"a":2},{"a":3}]` {
 		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestAvroTypesNamedLikeKinds(t *testing.T) {
+	for _, name := range []string{"map", "array", "record", "error", "enum", "fixed"} {
+		s, err := parseAvro(fmt.Sprintf(`{"type":"record","name":"r","fields":[
+			{"name":"a","type":{"type":"record","name":%q,"fields":[{"name":"n","type":"int"}]}},{"name":"b","type":["null",%[1]q]}]}`, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := decodeText(s, []byte{2, 2, 4}); got != `{"a":{"n":1},"b":{"n":2}}` {
+			t.Errorf("%s: %s, %v", name, got, err)
+		}
 	}
 }
 

@@ -148,7 +148,14 @@ func Decimal(unscaled []byte, scale int) (value.Value, error) {
 }
 
 func (b *builder) decimal(unscaled []byte, scale int) value.Value {
+	if b.err != nil {
+		return value.Null
+	}
 	v, err := Decimal(unscaled, scale)
+	digits, _ := v.AsDigits()
+	if b.arena.Used += len(digits); b.arena.Used > b.maxBytes {
+		err = errTooManyValues
+	}
 	b.fail(err)
 	return v
 }

@@ -47,12 +47,13 @@ func (m *Message) header(key string) []byte {
 
 func approximateSize(v value.Value) int {
 	const each = 16
-	size := each + len(v.Str())
+	digits, _ := v.AsDigits()
+	size := each + len(v.Str()) + len(digits)
 	for _, item := range v.Items() {
 		size += approximateSize(item)
 	}
 	for _, member := range v.Members() {
-		size += approximateSize(member.Value)
+		size += len(member.Key) + approximateSize(member.Value)
 	}
 	return size
 }

@@ -1,7 +1,9 @@
 package format
 
 import (
+	"cmp"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -159,7 +161,12 @@ func (t *protoType) wellKnown(b *builder, members []value.Member) (value.Value, 
 	case short == "Timestamp":
 		return b.instant(time.Unix(number(1), number(2)), true), true
 	case short == "Duration":
-		return span(number(1), number(2)), true
+		const mostSeconds = 315_576_000_000
+		seconds, nanos := number(1), number(2)
+		if seconds < -mostSeconds || seconds > mostSeconds || nanos <= -1e9 || nanos >= 1e9 || cmp.Compare(seconds, 0)*cmp.Compare(nanos, 0) < 0 {
+			b.fail(errors.New("a Duration is out of range, or its seconds and nanos differ in sign"))
+		}
+		return span(seconds, nanos), true
 	case t.name == "google.type.Date":
 		return value.String(fmt.Sprintf("%04d-%02d-%02d", number(1), number(2), number(3))), true
 	case t.name == "google.type.TimeOfDay":

@@ -1,8 +1,10 @@
 package query
 
 import (
+	"math"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"streamer/internal/table"
@@ -35,13 +37,15 @@ func appendTimespan(to *table.Column, v value.Value) bool {
 
 // plainest returns a number in the one spelling that all equal ones have.
 func plainest(v value.Value) value.Value {
-	digits, isDigits := v.AsDigits()
-	if strings.ContainsAny(digits, "eE") {
-		v = value.Float(v.Number().Float)
-	} else if isDigits && strings.Contains(digits, ".") {
+	digits, _ := v.AsDigits()
+	if f, isFloat := v.AsFloat(); isFloat && math.Abs(f) >= 1e-6 && math.Abs(f) < 1e21 { // which is written without an exponent
+		return v
+	} else if isFloat || strings.ContainsAny(digits, "eE") {
+		v = value.Digits(strconv.FormatFloat(v.Number().Float, 'f', -1, 64))
+	} else if strings.Contains(digits, ".") {
 		v = value.Digits(strings.TrimSuffix(strings.TrimRight(digits, "0"), "."))
 	}
-	if v.Kind() == value.KindNumber && v.Number().Class != value.ClassBig && v.Number().Float == 0 {
+	if digits, _ = v.AsDigits(); digits == "-0" {
 		return value.Int(0)
 	}
 	return v

@@ -46,7 +46,7 @@ func TestValuesAreComparedByWhatTheyMean(t *testing.T) {
 	for values, want := range map[string]string{
 		`"23:00:00" "10.00:00:00" "9.00:00:00" "-1.00:00:00"`:           `{"min":"-1.00:00:00","max":"10.00:00:00","dcount":4}`,
 		`1234567890123456789.0000000002 1234567890123456789.0000000001`: `{"min":1234567890123456789.0000000001,"max":1234567890123456789.0000000002,"dcount":2}`,
-		`1 1.0 1.00 1e0 10 10.0 0 -0.0`:                                 `{"min":0,"max":10,"dcount":3}`,
+		`1 1.0 1e0 10 10.0 0 -0.0 1e-7 0.0000001`:                       `{"min":0,"max":10,"dcount":4}`,
 	} {
 		var rows []string
 		for v := range strings.FieldsSeq(values) {
