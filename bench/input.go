@@ -31,7 +31,8 @@ var codecs = map[string]kgo.CompressionCodec{
 
 // newTopic creates a topic, and returns a client that produces to it.
 func newTopic(ctx context.Context, broker, topic string) (*kgo.Client, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[*codec]))
+	// A child's peak memory starts from its parent's, so this process must stay small.
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.MaxBufferedBytes(32<<20), kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[*codec]))
 	if err != nil {
 		return nil, err
 	}
