@@ -104,7 +104,8 @@ func (l *Lake) Prune(ctx context.Context, keep time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if raised, err := l.Journal.PruneBefore(ctx, state, time.Now().Add(-keep), keep/30); err != nil || !raised {
+	// A paused writer may have put a commit in a log since that was pruned, so the logs are looked at even if the floor stays.
+	if raised, err := l.Journal.PruneBefore(ctx, state, time.Now().Add(-keep), keep/30); err != nil || !raised && state.Floor == 0 {
 		return err
 	}
 	return l.pruneLogs(ctx, slices.Collect(maps.Keys(state.Tables)))

@@ -187,6 +187,9 @@ func (j *Journal) attempt(ctx context.Context, c *Change) error {
 	if err != nil {
 		return err
 	}
+	if err := j.settle(ctx); err != nil { // or a loss of power could keep this entry and not another writer's before it
+		return err
+	}
 	cursor := j.state.Cursor + 1
 	j.attempts[c.Token] = 0
 	putErr := j.store.PutIfAbsent(ctx, EntryKey(cursor), append(data, '\n'))

@@ -66,5 +66,8 @@ func (l *Log) Prune(ctx context.Context, floor int64) error {
 			}
 		}
 	}
-	return store.DeleteAll(ctx, l.store, keys)
+	if len(keys) == 0 {
+		return nil
+	}
+	return cmp.Or(store.DeleteAll(ctx, l.store, keys), l.store.Settle(ctx, l.folder()))
 }
