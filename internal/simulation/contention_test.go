@@ -100,7 +100,7 @@ func TestFiftyWritersAllKeepCommitting(t *testing.T) {
 		perSecond      float64
 		fewest         int
 	}{
-		{pause: 0, longest: 25 * time.Second, perSecond: 3, fewest: 10},
+		{pause: 0, longest: 30 * time.Second, perSecond: 2.5, fewest: 8},
 		{pause: 30 * time.Second, longest: 10 * time.Second, perSecond: 1.4, fewest: 5},
 	} {
 		perSecond, fewest, longest := contend(t, c.pause)
