@@ -48,8 +48,8 @@ func (d *Draft) Lease(ctx context.Context) (release func()) {
 	const renewEvery = 10 * time.Minute
 	leased, cancel := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
+	key := store.Scratch + "/" + d.Token + "-lease"
 	renewer.Go(func() {
-		key := store.Scratch + "/" + d.Token + "-lease"
 		for ticker, made := time.NewTicker(renewEvery), false; ; made = true {
 			select {
 			case <-ticker.C:
