@@ -69,11 +69,15 @@ func (t *tablePlan) fields() *format.Columns {
 
 // decode finds the message's table and format, and returns its records. If it fails, it says at which stage.
 func (r *Runner) decode() (records []value.Value, stage string, err error) {
-	if r.key, r.hasKey, err = r.keyDecoder.DecodeKey(r.message, config.Format(r.input.Key.Format)); err != nil {
-		return nil, stageDecode, err
+	if r.hasKey = false; r.message.Key != nil {
+		if r.key, r.hasKey, err = r.keyDecoder.DecodeKey(r.message, config.Format(r.input.Key.Format)); err != nil {
+			return nil, stageDecode, err
+		}
 	}
-	if err := r.route(); err != nil {
-		return nil, stageRoute, err
+	if r.root == nil || r.chooseTable != nil || r.chooseFormat != nil {
+		if err := r.route(); err != nil {
+			return nil, stageRoute, err
+		}
 	}
 	if r.message.IsTombstone() {
 		return tombstoneRecords, "", nil

@@ -200,10 +200,9 @@ func (r *Runner) newReader(policy *policyPlan) *reader {
 		if p.outputs++; p.outputs > int(r.plan.config.Limits.MaxOutputs) {
 			return errTooManyOutputs
 		}
-		if fault := r.addRow(into, v); fault != nil {
+		if fault := r.addRow(into, v, p); fault != nil {
 			return fault
 		}
-		r.added[len(r.added)-1].by = p
 		if p.used.Rows++; r.machine.Arena.Used > r.machine.Limits.ValueBytes {
 			return value.ErrTooLarge
 		}
@@ -295,7 +294,7 @@ func (r *Runner) runMessage() error {
 	}
 	r.begin(0)
 	records, stage, err := r.decode()
-	if isOutage(err) {
+	if err != nil && isOutage(err) {
 		outage := r.batch.Await(func() error {
 			if _, _, err := r.decode(); isOutage(err) {
 				return err
@@ -316,43 +315,35 @@ func (r *Runner) runMessage() error {
 	return r.runRecords(records)
 }
 
-func (r *Runner) runRecords(records []value.Value) error {
+func (r *Runner) runRecords(records []value.Value) (err error) {
 	if len(records) == 0 {
 		r.counts.Empty++
 	}
 	tainted := r.machine.Arena.Tainted
 	for i, record := range records {
-		err := r.runGrowing(i, func() error {
+		for again := true; again; {
+			r.begin(i)
 			r.machine.Arena.Tainted = tainted
 			r.runRecord(record)
-			return nil
-		})
-		if err != nil {
-			return err
+			if again, err = r.end(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// runGrowing runs one record, again and again while it calls for new columns.
-func (r *Runner) runGrowing(index int, run func() error) error {
-	for {
-		r.begin(index)
-		if err := run(); err != nil {
-			return err
-		} else if !r.wantsColumns() {
-			break
-		}
+// end follows a record's run. A record that called for new columns is taken back, and must be run again.
+func (r *Runner) end() (again bool, err error) {
+	if r.evolves && r.wantsColumns() {
 		r.undo(0)
-		if err := r.evolve(); err != nil {
-			return err
-		}
+		return true, r.evolve()
 	}
 	for _, rows := range r.unstored {
 		rows.Truncate(0)
 	}
 	r.counts.Records++
-	return r.flushIfFull(r.machine.Arena.Used)
+	return false, r.flushIfFull(r.machine.Arena.Used)
 }
 
 func isOutage(err error) bool {
@@ -369,7 +360,7 @@ func (r *Runner) flushIfFull(added int) error {
 
 func (r *Runner) runRecord(record value.Value) {
 	arena := r.machine.Arena
-	if fault := r.addRow(r.root, record); fault != nil {
+	if fault := r.addRow(r.root, record, nil); fault != nil {
 		r.failRecord(stageConvert, fault, nil, record)
 		return
 	}
@@ -387,10 +378,15 @@ func (r *Runner) propagate() (*policyPlan, error) {
 	arena := r.machine.Arena
 	r.stopwatch.nextRecord()
 	for i := 0; i < len(r.added); i++ {
-		input := r.added[i]
-		for _, policy := range input.readers {
+		row := r.added[i].row
+		for _, policy := range r.added[i].readers {
 			mark, used := len(r.added), arena.Used
-			err := r.runPolicy(policy, input.row)
+			var err error
+			if policy.outputs = 0; r.stopwatch.weight == 0 && !policy.seesBatch {
+				err = policy.program.Run(row, policy.emit)
+			} else {
+				err = r.runTimed(policy, row)
+			}
 			switch {
 			case err == nil:
 			case policy.Transactional:
@@ -403,7 +399,7 @@ func (r *Runner) propagate() (*policyPlan, error) {
 				if errors.Is(err, jq.ErrTooManySteps) || errors.Is(err, jq.ErrTooSlow) {
 					wasted = r.machine.Limits.ValueBytes / 4
 				}
-				size := r.failPolicy(policy.policyPlan, input, err)
+				size := r.failPolicy(policy.policyPlan, r.added[i], err)
 				arena.Used = used + wasted + size
 			}
 		}
@@ -411,8 +407,8 @@ func (r *Runner) propagate() (*policyPlan, error) {
 	return nil, nil //nolint:nilnil // none failed
 }
 
-func (r *Runner) runPolicy(policy *reader, row value.Value) error {
-	if policy.outputs = 0; r.stopwatch.weight == 0 {
+func (r *Runner) runTimed(policy *reader, row value.Value) error {
+	if r.stopwatch.weight == 0 {
 		return policy.program.Run(r.inputFor(policy, row), policy.emit)
 	}
 	started := time.Now()
@@ -433,23 +429,31 @@ func (r *Runner) inputFor(policy *reader, row value.Value) value.Value {
 		value.Member{Key: table.Batch, Value: value.String(r.batch.ID)}))
 }
 
-func (r *Runner) addRow(t *target, v value.Value) *misfit {
+// addRow adds the row for v, or leaves the rows as they were.
+func (r *Runner) addRow(t *target, v value.Value, by *reader) (fault *misfit) {
 	const addedRowBytes = 64
-	added := addedRow{readers: t.readers, row: v}
-	// A record that is only passed on need not be written out; a policy's output must, to be checked.
-	if !t.schema.Raw || t.Stored() || len(r.added) > 0 {
-		added.rows, added.index = t.rows, t.rows.Len()
-		if fault := t.add(v); fault != nil {
-			return fault
+	rows, index := t.rows, t.rows.Len()
+	var counted *shape
+	switch {
+	case !t.schema.Raw:
+		if fault = t.appendTyped(v); t.rest < 0 {
+			counted = t.shapes.last
 		}
-		if t.rest < 0 && !t.schema.Raw {
-			added.counted = t.shapes.last
-		}
-		if len(t.readers) > 0 {
-			added.row = t.lastRow(v)
-		}
+	case t.Stored() || by != nil:
+		fault = t.appendRaw(v)
+	default: // a record that is only passed on need not be written out; a policy's output must, to be checked
+		rows = nil
 	}
-	r.added, t.passed = append(r.added, added), true
+	if fault != nil {
+		rows.Truncate(index)
+		return fault
+	} else if rows != nil && len(t.readers) > 0 {
+		v = t.lastRow(v)
+	}
+	r.added = slices.Grow(r.added, 1)[:len(r.added)+1]
+	added := &r.added[len(r.added)-1]
+	added.rows, added.stored, added.index, added.counted, added.by, added.readers, added.row = rows, nil, index, counted, by, t.readers, v
+	t.passed = true
 	r.machine.Arena.Used += addedRowBytes
 	return nil
 }

@@ -24,6 +24,8 @@ type shapes struct {
 	useBytes, uncountedBytes int
 	// recent has some of uses, by a hash that is cheaper than the map's.
 	recent [1024]*keyUse
+	// known is the Shape of the last object, if it had one.
+	known *value.Shape
 	// placed has the use of each of last's keys.
 	placed, unread []*keyUse
 	unknown        journal.Counts
@@ -74,8 +76,16 @@ func newShapes(t *tablePlan) *shapes {
 	return s
 }
 
-// of returns the members' shape, which is valid until the next call.
-func (s *shapes) of(members []value.Member) *shape {
+// of returns the object's shape, which is valid until the next call.
+func (s *shapes) of(object value.Value) *shape {
+	if known := object.Shape(); known == nil || known != s.known {
+		s.compare(object.Members())
+		s.known = known
+	}
+	return s.last
+}
+
+func (s *shapes) compare(members []value.Member) {
 	keys := s.last.keys
 	same := len(keys) == len(members)
 	for i := 0; same && i < len(members); i++ {
@@ -85,7 +95,6 @@ func (s *shapes) of(members []value.Member) *shape {
 		s.place(members)
 		s.findUntaken()
 	}
-	return s.last
 }
 
 // place gives each column its member.

@@ -82,20 +82,22 @@ func (r *Runner) policyRun(id journal.Policy) func() error {
 	in, planned := r.storedInput, r.plan.policy(id)
 	times, batches := in.rows.Column(table.IngestedAt), in.rows.Column(table.Batch)
 	input := r.inputOf(planned)
-	return func() error {
+	return func() (err error) {
 		if in.row == 0 || !times.Same(in.row-1, in.row) {
 			r.stamp()
 			r.batch.Time = time.UnixMicro(times.Ints[in.row]).UTC()
 			r.machine.Now = r.batch.Time
 		}
 		r.batch.ID = batches.Bytes(in.row)
-		return r.runGrowing(0, func() error {
-			added, err := input()
-			if err == nil {
+		for again := true; again && err == nil; {
+			r.begin(0)
+			var added addedRow
+			if added, err = input(); err == nil {
 				r.runAlone(r.reader(planned), added)
+				again, err = r.end()
 			}
-			return err
-		})
+		}
+		return err
 	}
 }
 

@@ -36,13 +36,18 @@ type target struct {
 	shapes *shapes
 	// inputs has each column's value for the row being built, before conversion.
 	inputs []value.Value
-	// read lists the columns that the readers can tell apart.
-	read    []int
-	scratch []byte
-	scanner value.Scanner
+	// computed lists the columns that have a from.
+	computed []int
+	// read lists the columns that the readers can tell apart, and readShape has their names.
+	read      []int
+	readShape *value.Shape
+	scratch   []byte
+	scanner   value.Scanner
 }
 
 type targetColumn struct {
+	// takesText says that text is stored as it is.
+	takesText  bool
 	conversion table.Conversion
 	required   bool
 	partition  bool
@@ -59,12 +64,12 @@ func newTarget(t *tablePlan, m *jq.Machine) *target {
 			required:   c.Required,
 			partition:  slices.Contains(t.PartitionBy, c.Name),
 		}
-		if c.Rest {
+		if column.takesText = c.Type.Kind == table.String && !column.partition; c.Rest {
 			out.rest = i
 		}
 		if from := t.from[i]; from != nil {
 			keys, whole := from.Reads()
-			column.from, column.readsWhole = m.Compile(from), whole
+			column.from, column.readsWhole, out.computed = m.Compile(from), whole, append(out.computed, i)
 			out.byKey, out.takesNothing = out.byKey && !whole, out.takesNothing && !whole && len(keys) == 0
 		}
 		out.takesNothing = out.takesNothing && column.from != nil
@@ -76,11 +81,13 @@ func newTarget(t *tablePlan, m *jq.Machine) *target {
 		read, whole := policy.query.Reads()
 		keys, anyWhole = append(keys, read...), anyWhole || whole
 	}
+	var names []string
 	for i, c := range t.Columns {
 		if anyWhole || slices.Contains(keys, c.Name) {
-			out.read = append(out.read, i)
+			out.read, names = append(out.read, i), append(names, c.Name)
 		}
 	}
+	out.readShape = value.NewShape(names)
 	return out
 }
 
@@ -91,21 +98,6 @@ var (
 	errNotUTF8             = errors.New("is not UTF-8 text; keep bytes as base64 in a binary column")
 	errLongPartition       = errors.New("is too long to name a partition's folder; partition by a part or a hash of it")
 )
-
-// add appends the row for v, or leaves the rows as they were.
-func (t *target) add(v value.Value) *misfit {
-	before := t.rows.Len()
-	var fault *misfit
-	if t.schema.Raw {
-		fault = t.appendRaw(v)
-	} else {
-		fault = t.appendTyped(v)
-	}
-	if fault != nil {
-		t.rows.Truncate(before)
-	}
-	return fault
-}
 
 func (t *target) appendRaw(v value.Value) *misfit {
 	conversion, record := table.Conversion{MaxBytes: t.machine.Limits.ValueBytes}, &t.rows.Columns[0]
@@ -123,23 +115,26 @@ func (t *target) appendTyped(v value.Value) *misfit {
 		return newMisfit("", v, errNotAnObject)
 	}
 	members := v.Members()
-	shape := t.shapes.of(members)
+	shape := t.shapes.of(v)
 	if len(shape.evolving) > 0 {
 		t.noteNewKeys(members, shape)
 	}
 	found := shape.hasUse || t.takesNothing
-	for i := range t.columns {
-		if at := shape.memberOf[i]; at >= 0 {
-			t.inputs[i] = members[at].Value
-		} else if c := &t.columns[i]; c.from != nil {
-			input, err := c.from.Value(v)
-			if err != nil {
-				return &misfit{subject: t.describe(i), cause: err}
-			}
-			t.inputs[i], found = input, found || c.readsWhole && !input.IsNull()
+	inputs := t.inputs[:len(shape.memberOf)]
+	for i, at := range shape.memberOf {
+		if uint(at) < uint(len(members)) {
+			inputs[i] = members[at].Value
 		} else {
-			t.inputs[i] = value.Null
+			inputs[i] = value.Null
 		}
+	}
+	for _, i := range t.computed {
+		c := &t.columns[i]
+		input, err := c.from.Value(v)
+		if err != nil {
+			return &misfit{subject: t.describe(i), cause: err}
+		}
+		inputs[i], found = input, found || c.readsWhole && !input.IsNull()
 	}
 	if t.rest >= 0 && len(shape.untaken) > 0 {
 		rest := t.machine.Arena.Members(len(shape.untaken))
@@ -164,24 +159,23 @@ func (t *target) appendCells() *misfit {
 	const fixedBytes = 9
 	arena := t.machine.Arena
 	arena.Used += fixedBytes * len(t.inputs)
-	columns, settings := t.rows.Columns[:len(t.inputs)], t.columns[:len(t.inputs)]
-	for i, input := range t.inputs {
-		column := &columns[i]
-		if input.IsNull() && !settings[i].required {
-			column.AppendNull()
-			continue
-		}
-		if column.Type.Kind == table.String {
-			if text := input.Str(); text != "" && !arena.Tainted && !settings[i].partition {
-				column.AppendBytes(text)
+	for i := range t.inputs {
+		input, column, c := t.inputs[i], &t.rows.Columns[i], &t.columns[i]
+		if c.takesText {
+			if text := input.Str(); text != "" && !arena.Tainted {
 				arena.Used += len(text)
+				column.AppendBytes(text)
 				continue
 			}
-		} else if stored, isUsual := settings[i].conversion.Usual(column.Type.Kind, input); isUsual {
-			column.AppendInt(stored)
+		} else if whole, isInt := input.AsInt(); isInt && column.Type.Kind == table.Long {
+			column.AppendInt(whole)
 			continue
 		}
-		if fault := t.convertCell(i, input); fault != nil {
+		if input.IsNull() && !c.required {
+			column.AppendNull()
+		} else if stored, isUsual := c.conversion.Usual(column.Type.Kind, input); isUsual {
+			column.AppendInt(stored)
+		} else if fault := t.convertCell(i, input); fault != nil {
 			return fault
 		}
 	}
@@ -223,19 +217,18 @@ func (t *target) lastRow(input value.Value) value.Value {
 	if t.schema.Raw {
 		return t.lastValue(0, input)
 	}
-	members := t.machine.Arena.Members(len(t.read))
-	for at, i := range t.read {
-		field, v := &t.schema.Fields[i], t.inputs[i]
-		if _, isInt := v.AsInt(); !isStoredAsIs(field.Type.Kind, isInt, v.Str() != "") {
+	row, members := t.machine.Arena.Shaped(t.readShape)
+	for at, i := range t.read[:len(members)] {
+		v := t.inputs[i]
+		switch kind := t.rows.Columns[i].Type.Kind; {
+		case kind == table.String && v.Str() != "":
+		case (kind == table.Long || kind == table.Int) && v.IsInt():
+		default:
 			v = t.lastValue(i, v)
 		}
-		members[at].Key, members[at].Value = field.Name, v
+		members[at].Value = v
 	}
-	return value.Distinct(members)
-}
-
-func isStoredAsIs(kind table.Kind, isInt, isText bool) bool {
-	return isText && kind == table.String || isInt && (kind == table.Long || kind == table.Int)
+	return row
 }
 
 func (t *target) lastValue(i int, input value.Value) value.Value {

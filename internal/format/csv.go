@@ -2,8 +2,10 @@ package format
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,8 +46,7 @@ var (
 
 // row reads the row that starts text, and returns the position after its line break.
 func (d *dialect) row(text string) (next int, err error) {
-	d.fields = d.fields[:0]
-	for i := 0; ; i++ {
+	for i := d.plainFields(text); ; i++ {
 		start := i
 		for i < len(text) && text[i] == ' ' && d.separator != ' ' {
 			i++
@@ -75,6 +76,29 @@ func (d *dialect) row(text string) (next int, err error) {
 			return i, errOpenQuote
 		}
 	}
+}
+
+// plainFields starts a row with the fields that are just what stands between two separators, and returns where the next begins.
+func (d *dialect) plainFields(text string) (start int) {
+	if d.fields = d.fields[:0]; d.spaced || d.mostFields > 0 || d.format == config.TSVE {
+		return 0
+	}
+	const ones, lows = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	bytesOf := func(w uint64, c byte) uint64 {
+		w ^= ones * uint64(c)
+		return ^(w&lows + lows | w | lows)
+	}
+	for i := 0; i+8 <= len(text); i += 8 {
+		w := binary.LittleEndian.Uint64([]byte(text[i : i+8]))
+		if bytesOf(w, '"')|bytesOf(w, '\n') != 0 {
+			break
+		}
+		for separators := bytesOf(w, d.separator); separators != 0; separators &= separators - 1 {
+			end := i + bits.TrailingZeros64(separators)/8
+			d.fields, start = append(d.fields, text[start:end]), end+1
+		}
+	}
+	return start
 }
 
 // quoted reads from after an opening quote to the separator or line break that follows the field.
@@ -175,7 +199,10 @@ func (d *Decoder) rows(text string, layout Layout, columns *Columns) (err error)
 	d.dialect.separator, d.dialect.format, d.dialect.spaced = file.separator, layout.Format, file.spaced
 	wantsHeader := !layout.piece && d.codec.reading.Header != nil && *d.codec.reading.Header
 	if d.keysFor != layout.csv || d.keysOf != columns || wantsHeader {
-		d.keys, d.keysFor, d.keysOf = columns.keys(file.header), layout.csv, columns
+		d.keys, d.shape, d.keysFor, d.keysOf = columns.keys(file.header), nil, layout.csv, columns
+		if !wantsHeader && !slices.Contains(d.keys, "") {
+			d.shape = value.NewShape(d.keys)
+		}
 	}
 	for width := file.width; text != ""; {
 		next, err := d.dialect.row(text)
@@ -189,7 +216,7 @@ func (d *Decoder) rows(text string, layout Layout, columns *Columns) (err error)
 			if err != nil {
 				return err
 			}
-			d.keys, width, wantsHeader = columns.keys(header), len(header), false
+			d.keys, d.shape, width, wantsHeader = columns.keys(header), nil, len(header), false
 		default:
 			if err := d.checkWidth(width, columns); err != nil {
 				return err
@@ -224,6 +251,13 @@ func (d *Decoder) rowValue(format config.Format) value.Value {
 			items[i] = value.String(field)
 		}
 		return value.Array(items)
+	}
+	if d.shape != nil && len(fields) == len(d.keys) && format != config.W3C {
+		row, members := arena.Shaped(d.shape)
+		for i, field := range fields[:len(members)] {
+			members[i].Value = value.String(field)
+		}
+		return row
 	}
 	members := arena.Members(len(fields))[:0]
 	for i, field := range fields {

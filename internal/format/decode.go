@@ -47,6 +47,7 @@ type Decoder struct {
 	dialect dialect
 	// keys is what CSV fields are called under a layout, in a table.
 	keys    []string
+	shape   *value.Shape // of the keys, if each field has its own
 	keysFor *csvLayout
 	keysOf  *Columns
 }
@@ -68,6 +69,10 @@ func (d *Decoder) Decode(m *Message, layout Layout, columns *Columns, spread boo
 		return nil, m.Refused
 	case m.size > 0:
 		return append(d.records, m.Record), nil
+	}
+	if layout.Format == config.JSON && len(m.Value) > 0 && m.Value[0] == '{' && d.codec.encoding == nil && len(m.Value) <= int(d.codec.limits.MaxRecordSize) {
+		err := d.values(m.Value, spread && !layout.piece) // which is what decode would come to
+		return d.records, err
 	}
 	if err := d.decode(m.Value, m.header("__value_schema_id"), layout, columns, spread && !layout.piece); err != nil {
 		return nil, err

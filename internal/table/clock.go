@@ -2,6 +2,7 @@ package table
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 	"time"
 )
@@ -171,19 +172,22 @@ func AppendDatetime(dst []byte, micros int64) []byte {
 	days := dayOf(micros)
 	year, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
 	inDay := uint64(micros - days*microsPerDay)
-	seconds, fraction := uint(inDay/microsPerSecond), uint(inDay%microsPerSecond)
-	dst = append(dst, "0000-00-00T00:00:00.000000Z"...)
-	text := (*[datetimeLength]byte)(dst[len(dst)-datetimeLength:])
-	put := func(at int, n uint) { text[at], text[at+1] = byte('0'+n/10), byte('0'+n%10) }
-	put(0, uint(year)/100)
-	put(2, uint(year)%100)
-	put(5, uint(month))
-	put(8, uint(day))
-	put(11, seconds/3600)
-	put(14, seconds/60%60)
-	put(17, seconds%60)
-	put(20, fraction/10_000)
-	put(22, fraction/100%100)
-	put(24, fraction%100)
+	seconds, fraction := uint32(inDay/microsPerSecond), uint32(inDay%microsPerSecond)
+	dst = slices.Grow(dst, datetimeLength)[:len(dst)+datetimeLength]
+	text := dst[len(dst)-datetimeLength:]
+	binary.LittleEndian.PutUint64(text, pair(uint32(year)/100)|pair(uint32(year)%100)<<16|'-'<<32|pair(uint32(month))<<40|'-'<<56)
+	binary.LittleEndian.PutUint32(text[8:], uint32(pair(uint32(day)))|'T'<<16)
+	binary.LittleEndian.PutUint64(text[11:], pair(seconds/3600)|':'<<16|pair(seconds/60%60)<<24|':'<<40|pair(seconds%60)<<48)
+	binary.LittleEndian.PutUint64(text[19:], '.'|pair(fraction/10_000)<<8|pair(fraction/100%100)<<24|pair(fraction%100)<<40|'Z'<<56)
 	return dst
 }
+
+// pair spells a number below 100 as two bytes, the first lowest.
+func pair(n uint32) uint64 { return uint64(binary.LittleEndian.Uint16(pairs[n&127][:])) }
+
+var pairs = func() (all [128][2]byte) {
+	for n := range byte(100) {
+		all[n] = [2]byte{'0' + n/10, '0' + n%10}
+	}
+	return all
+}()

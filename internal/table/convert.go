@@ -98,15 +98,18 @@ func (k *Conversion) Append(c *Column, v value.Value) error {
 // Usual is Append's short way: it gives the stored form of the values that most fixed-size columns get.
 func (k *Conversion) Usual(kind Kind, v value.Value) (stored int64, ok bool) {
 	switch kind {
-	case Long:
-		return v.AsInt()
-	case Int:
-		stored, ok = v.AsInt()
-		return stored, ok && stored == int64(int32(stored))
+	case Long, Int:
+		if stored, ok = v.AsInt(); !ok && k.DecimalMark == "" {
+			unscaled, scale, isShort := value.ShortNumber(v.Spelling())
+			stored, ok = unscaled, isShort && scale == 0
+		}
+		return stored, ok && (kind == Long || stored == int64(int32(stored)))
 	case Real:
 		f, ok := v.AsFloat()
-		if digits, isDigits := v.AsDigits(); isDigits {
-			f, ok = value.ShortReal(digits)
+		if whole, isInt := v.AsInt(); isInt {
+			f, ok = float64(whole), whole == int64(int32(whole))
+		} else if !ok && k.DecimalMark == "" {
+			f, ok = value.ShortReal(v.Spelling())
 		}
 		return int64(math.Float64bits(f)), ok
 	case Bool:

@@ -68,9 +68,7 @@ func toNumeral(v value.Value, buf []byte) (numeral, error) {
 
 func toInteger(v value.Value, kind Kind) (int64, error) {
 	i, ok := v.AsInt()
-	if unscaled, scale, isShort := value.ShortNumber(v.Str()); isShort && scale == 0 {
-		i, ok = unscaled, true
-	} else if f, isFloat := v.AsFloat(); isFloat && f == math.Trunc(f) && f >= -(1<<63) && f < 1<<63 {
+	if f, isFloat := v.AsFloat(); isFloat && f == math.Trunc(f) && f >= -(1<<63) && f < 1<<63 {
 		i, ok = int64(f), true
 	}
 	if !ok {
@@ -95,9 +93,6 @@ func toInteger(v value.Value, kind Kind) (int64, error) {
 
 func toReal(v value.Value) (float64, error) {
 	const exactUpTo = 1 << 53
-	if f, ok := value.ShortReal(v.Str()); ok {
-		return f, nil
-	}
 	if number := v.Number(); number.Float != 0 && math.Abs(number.Float) < exactUpTo {
 		return number.Float, nil
 	}

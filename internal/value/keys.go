@@ -22,55 +22,70 @@ func SameKey(a, b string) bool {
 	return len(a) == len(b) && (unsafe.StringData(a) == unsafe.StringData(b) || a == b)
 }
 
-// knownKey is a key that a scanner has seen at some place in its records, which mostly have the same keys in the same order.
-type knownKey struct {
-	// spelled is the key as written, with its closing quote and colon. head is the first two words of that, within mask.
-	spelled    string
-	head, mask [2]uint64
-	name       string
-	handle     unique.Handle[string]
-	// next and inner are the keys last seen after it, and first within its value. other was seen in its own place.
-	next, inner, other *knownKey
+// Key finds one key in many objects, which mostly have it in the same place. Name should come from the function Name.
+type Key struct {
+	Name string
+	at   uint64
 }
 
-const (
-	// learnAfter spares a scanner that is used for only a few objects.
-	learnAfter      = 64
-	mostKnownKeys   = 1024
-	mostInOnePlace  = 4
-	longestKnownKey = 64
-)
-
-// isAt reports whether the key is spelled at src[i].
-func (k *knownKey) isAt(src string, i int) bool {
-	if i+16 > len(src) || len(k.spelled) > 16 {
-		return i+len(k.spelled) <= len(src) && src[i:i+len(k.spelled)] == k.spelled
-	}
-	return (word(src, i)^k.head[0])&k.mask[0]|(word(src, i+8)^k.head[1])&k.mask[1] == 0
-}
-
-// learn finds or adds the key that has just been scanned among those seen in a place, and puts it first there. It may give nil,
-// and does for one that an earlier member has; so an object whose keys are all known has each once.
-func (s *Scanner) learn(place **knownKey, name, spelled string, earlier []Member) *knownKey {
-	tried := 0
-	for link := place; *link != nil; link, tried = &(*link).other, tried+1 {
-		if k := *link; k.spelled == spelled {
-			if link != place {
-				*link, k.other, *place = k.other, *place, k
-			}
-			return k
+// AsBefore is the short way of In: it gives the value if it is where it last was, and else nil.
+func (k *Key) AsBefore(object Value) *Value {
+	if object.has(flagDistinct, flagDistinct) && k.at < object.n>>tagBits {
+		if m := (*Member)(unsafe.Add(object.ptr, k.at*memberBytes)); unsafe.StringData(m.Key) == unsafe.StringData(k.Name) && len(m.Key) == len(k.Name) {
+			return &m.Value
 		}
 	}
-	if s.unlearned++; s.unlearned < learnAfter || tried == mostInOnePlace || s.knownKeys == mostKnownKeys || len(spelled) > longestKnownKey ||
-		slices.ContainsFunc(earlier, func(m Member) bool { return m.Key == name }) {
+	return nil
+}
+
+const memberBytes = uint64(unsafe.Sizeof(Member{}))
+
+// In is Get.
+func (k *Key) In(object Value) Value {
+	members := object.Members()
+	if object.n&flagDistinct != 0 && k.at < uint64(len(members)) && SameKey(members[k.at].Key, k.Name) {
+		return members[k.at].Value
+	}
+	for i := len(members) - 1; i >= 0; i-- {
+		if SameKey(members[i].Key, k.Name) {
+			k.at = uint64(i)
+			return members[i].Value
+		}
+	}
+	return Value{}
+}
+
+// Shape stands for different keys in a certain order. Objects of one Shape have the same keys, so nobody need compare them.
+type Shape struct{ keys []string }
+
+// NewShape returns nil if a key is repeated.
+func NewShape(keys []string) *Shape {
+	if len(slices.Compact(slices.Sorted(slices.Values(keys)))) < len(keys) {
 		return nil
 	}
-	k := &knownKey{spelled: string([]byte(spelled)), handle: unique.Make(name), other: *place}
-	for i := range min(len(spelled), 16) {
-		k.head[i/8] |= uint64(spelled[i]) << (i % 8 * 8)
-		k.mask[i/8] |= 0xff << (i % 8 * 8)
+	shape := new(Shape)
+	for _, key := range keys {
+		shape.keys = append(shape.keys, unique.Make(key).Value())
 	}
-	k.name, *place = k.handle.Value(), k
-	s.knownKeys++
-	return k
+	return shape
+}
+
+// Shaped returns an object and its members, whose values the caller must set.
+func (a *Arena) Shaped(shape *Shape) (Value, []Member) {
+	n := len(shape.keys)
+	members := a.Members(n + 1)
+	members[n].Value.ptr = unsafe.Pointer(shape)
+	members = members[:n]
+	for i, key := range shape.keys {
+		members[i].Key = key
+	}
+	return tagged(unsafe.Pointer(unsafe.SliceData(members)), n, KindObject|flagDistinct|flagShaped), members
+}
+
+// Shape returns nil unless v is an object that is known to have one.
+func (v Value) Shape() *Shape {
+	if !v.has(kindMask|flagShaped, uint8(KindObject)|flagShaped) {
+		return nil
+	}
+	return (*Shape)((*Member)(unsafe.Add(v.ptr, v.length()*memberBytes)).Value.ptr)
 }

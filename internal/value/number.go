@@ -3,7 +3,6 @@ package value
 import (
 	"math"
 	"strconv"
-	"strings"
 )
 
 // Class is the type in which jq does arithmetic on a number.
@@ -26,7 +25,7 @@ type Number struct {
 
 // Number parses v as gojq would.
 func (v Value) Number() Number {
-	if v.isInt() {
+	if v.IsInt() {
 		return Number{Int: int64(v.n), Float: float64(int64(v.n)), Class: ClassInt}
 	}
 	return v.parseNumber()
@@ -40,8 +39,8 @@ func (v Value) parseNumber() Number {
 		return Number{}
 	}
 	text := v.text()
-	if f, ok := shortDecimal(text); ok {
-		return Number{Float: f, Class: ClassFloat}
+	if unscaled, scale, ok := ShortNumber(text); ok && scale > 0 {
+		return Number{Float: scaled(unscaled, scale), Class: ClassFloat}
 	}
 	for i := range len(text) {
 		if c := text[i]; c == '.' || c > '9' {
@@ -54,12 +53,6 @@ func (v Value) parseNumber() Number {
 		return Number{Class: ClassBig}
 	}
 	return Number{Int: i, Float: float64(i), Class: ClassInt}
-}
-
-// shortDecimal parses a number such as 19.99.
-func shortDecimal(text string) (float64, bool) {
-	unscaled, scale, ok := ShortNumber(text)
-	return scaled(unscaled, scale), ok && scale > 0
 }
 
 // ShortReal is ShortNumber as a float.
@@ -76,34 +69,37 @@ func scaled(unscaled int64, scale int) float64 { return float64(unscaled) / powe
 // ShortNumber reads most numbers: digits with at most a point, so few that a double holds them exactly.
 func ShortNumber(text string) (unscaled int64, scale int, ok bool) {
 	const exactDigits = 15
-	digits := strings.TrimPrefix(text, "-")
-	if digits == "" || len(digits) > exactDigits {
+	isNegative := byteAt(text, 0) == '-'
+	if isNegative {
+		text = text[1:]
+	}
+	if uint(len(text)-1) >= exactDigits {
 		return 0, 0, false
 	}
-	for i := range len(digits) {
-		if digit := digits[i] - '0'; digit <= 9 {
+	for i := 0; i < len(text); i++ {
+		if digit := text[i] - '0'; digit <= 9 {
 			unscaled = unscaled*10 + int64(digit)
-		} else if digits[i] == '.' && scale == 0 && i < len(digits)-1 {
-			scale = len(digits) - 1 - i
-		} else {
+		} else if scale != 0 || text[i] != '.' || i == len(text)-1 {
 			return 0, 0, false
+		} else {
+			scale = len(text) - 1 - i
 		}
 	}
-	if len(digits) < len(text) {
+	if isNegative {
 		return -unscaled, scale, unscaled != 0 // a real keeps the sign of -0
 	}
 	return unscaled, scale, true
 }
 
 // AsInt returns the integer that v holds in binary, if it does.
-func (v Value) AsInt() (int64, bool) { return int64(v.n), v.isInt() }
+func (v Value) AsInt() (int64, bool) { return int64(v.n), v.IsInt() }
 
 // AsFloat returns the floating-point number that v holds in binary, if it does.
 func (v Value) AsFloat() (float64, bool) { return math.Float64frombits(v.n), v.isFloat() }
 
 // AsDigits returns the text of a number that is held as text.
 func (v Value) AsDigits() (string, bool) {
-	if v.isInt() || v.isFloat() || v.Kind() != KindNumber {
+	if v.IsInt() || v.isFloat() || v.Kind() != KindNumber {
 		return "", false
 	}
 	return v.text(), true

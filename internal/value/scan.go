@@ -3,6 +3,8 @@ package value
 import (
 	"fmt"
 	"math"
+	"strings"
+	"unsafe"
 )
 
 // SyntaxError says where and why text was refused. It quotes none of the text.
@@ -36,15 +38,15 @@ type Scanner struct {
 
 	src       string
 	depthLeft int
-	spaces    int // runs of white space seen, to tell which containers are compact
+	spaces    int // grows with white space, to tell which containers are compact
 	items     []Value
 	members   []Member
 	unescaped []byte
 	err       *SyntaxError
 
-	// firstKey starts the keys that have been learnt. within is where the next object's are, or nil.
-	firstKey             *knownKey
-	within               **knownKey
+	// top starts the keys that have been learnt. within is where the next object's are, or nil.
+	top                  place
+	within               *place
 	knownKeys, unlearned int
 }
 
@@ -65,7 +67,7 @@ func (s *Scanner) Parse(src string) (Value, error) {
 
 // Next scans the value that starts at or after src[from] and returns the position after it.
 func (s *Scanner) Next(src string, from int) (Value, int, *SyntaxError) {
-	s.src, s.items, s.members, s.within = src, s.items[:0], s.members[:0], &s.firstKey
+	s.src, s.items, s.members, s.within = src, s.items[:0], s.members[:0], &s.top
 	if s.depthLeft = s.MaxDepth; s.MaxDepth == 0 {
 		s.depthLeft = DeepestNesting
 	}
@@ -84,7 +86,8 @@ func (s *Scanner) Release() {
 
 // SkipSpace returns the first position from i on that is not JSON white space.
 func SkipSpace(src string, i int) int {
-	for i < len(src) && (src[i] == ' ' || src[i] == '\n' || src[i] == '\r' || src[i] == '\t') {
+	const spaces = 1<<' ' | 1<<'\n' | 1<<'\r' | 1<<'\t'
+	for uint(i) < uint(len(src)) && src[i] <= ' ' && uint64(spaces)>>(src[i]&63)&1 != 0 {
 		i++
 	}
 	return i
@@ -92,16 +95,11 @@ func SkipSpace(src string, i int) int {
 
 // token skips white space and returns the next byte, which is 0 at the end, and its position.
 func (s *Scanner) token(i int) (byte, int) {
-	if uint(i) < uint(len(s.src)) && s.src[i] > ' ' {
-		return s.src[i], i
-	}
-	return s.tokenAfterSpace(i)
-}
-
-func (s *Scanner) tokenAfterSpace(i int) (byte, int) {
-	s.spaces++
-	if i = SkipSpace(s.src, i); i < len(s.src) {
-		return s.src[i], i
+	for ; uint(i) < uint(len(s.src)); i++ {
+		if c := s.src[i]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c, i
+		}
+		s.spaces++
 	}
 	return 0, i
 }
@@ -118,141 +116,156 @@ func (s *Scanner) value(i int) (Value, int) {
 	c, i := s.token(i)
 	switch c {
 	case '"':
-		text, end := s.string(i + 1)
-		return String(text), end
+		return s.string(i + 1)
 	case '{':
 		return s.object(i)
 	case '[':
 		return s.array(i)
 	case 't':
-		return Bool(true), s.literal(i, "true")
+		if strings.HasPrefix(s.src[i:], "true") {
+			return Bool(true), i + len("true")
+		}
+		return s.misspelled(i, "true")
 	case 'f':
-		return Bool(false), s.literal(i, "false")
+		if strings.HasPrefix(s.src[i:], "false") {
+			return Bool(false), i + len("false")
+		}
+		return s.misspelled(i, "false")
 	case 'n':
-		return Value{}, s.literal(i, "null")
+		if strings.HasPrefix(s.src[i:], "null") {
+			return Null, i + len("null")
+		}
+		return s.misspelled(i, "null")
 	default:
 		return s.number(i)
 	}
 }
 
-func (s *Scanner) literal(i int, word string) int {
-	for k := range len(word) {
-		if i+k >= len(s.src) || s.src[i+k] != word[k] {
-			return s.fail(i+k, "expected a value")
-		}
+// misspelled reports text that starts like a word and is not that.
+func (s *Scanner) misspelled(i int, word string) (Value, int) {
+	for k := 0; byteAt(s.src, i) == word[k]; k++ {
+		i++
 	}
-	return i + len(word)
+	return Value{}, s.fail(i, "expected a value")
 }
 
 // withinLimits checks the limits on the way into a container, or further along a long one.
-func (s *Scanner) withinLimits(at int) bool {
+func (s *Scanner) withinLimits() bool {
 	const pendingBytes = 32 // of a child that waits for its container to close
-	switch {
-	case s.depthLeft < 0:
-		s.err = &SyntaxError{Offset: at, Limit: true, Cause: "the record nests deeper than limits.max_depth"}
-	case s.MaxIndexBytes > 0 && s.Arena.Used+pendingBytes*(len(s.items)+len(s.members)) > s.MaxIndexBytes:
-		s.err = &SyntaxError{Offset: at, Limit: true, Cause: "the record holds more values than fit in limits.max_value_size"}
-	default:
-		return true
-	}
-	return false
+	return s.depthLeft >= 0 && (s.MaxIndexBytes == 0 || s.Arena.Used+pendingBytes*(len(s.items)+len(s.members)) <= s.MaxIndexBytes)
 }
 
-// limitCheckEvery is how many children a container gains between checks of the limits.
+func (s *Scanner) refuse(at int) int {
+	s.err = &SyntaxError{Offset: at, Limit: true, Cause: "the record holds more values than fit in limits.max_value_size"}
+	if s.depthLeft < 0 {
+		s.err.Cause = "the record nests deeper than limits.max_depth"
+	}
+	return failed
+}
+
+// limitCheckEvery is how many items an array gains between checks of the limits.
 const limitCheckEvery = 1024
 
 func (s *Scanner) object(start int) (Value, int) {
-	src, base, spaces := s.src, len(s.members), s.spaces
-	if s.depthLeft--; !s.withinLimits(start) {
-		return Value{}, failed
+	base, spaces, outer := len(s.members), s.spaces, s.within
+	if s.depthLeft--; !s.withinLimits() {
+		return Value{}, s.refuse(start)
 	}
-	c, i := s.token(start + 1)
-	outer, place := s.within, s.within
-	for more := c != '}'; more; {
-		if c != '"' {
-			return Value{}, s.fail(i, "expected a key in double quotes")
-		}
-		var m Member
+	// at is nil once a key has not been known.
+	src, at, i := s.src, outer, start+1
+	for {
 		var known *knownKey
-		if place != nil {
-			known = *place
+		var name string
+		if at != nil && at.first != nil && at.first.isAt(src, i) {
+			known = at.first
+			name, i, s.spaces = known.name, i+len(known.spelled), s.spaces+known.spaces
+		} else if byteAt(src, i) == '}' {
+			break
+		} else if name, known, i = s.nextKey(at, i, base); i == failed {
+			return Value{}, failed
+		} else if i < failed {
+			i = closedAt(i)
+			break
 		}
-		if from := i + 1; known != nil && known.isAt(src, from) {
-			m.Key, i = known.name, from+len(known.spelled)
-		} else {
-			if m.Key, i = s.key(from); i == failed {
-				return Value{}, failed
-			} else if known = nil; place != nil && src[i-2] == '"' { // white space must be counted each time
-				known = s.learn(place, m.Key, src[from:i], s.members[base:])
-			}
-		}
-		var inner **knownKey
-		if place = nil; known != nil {
-			place, inner = &known.next, &known.inner
-		}
-		// Plain strings are most of a record, so they have a short way.
-		if i < len(src) && src[i] == '"' {
-			if end := plainRun(src, i+1); end < len(src) && src[end] == '"' {
-				m.Value, i = String(src[i+1:end]), end+1
+		var v Value
+		switch c := byteAt(src, i); {
+		case c == '"':
+			if end := plainRun(src, i+1); byteAt(src, end) == '"' {
+				v, i = String(src[i+1:end]), end+1
 			} else {
-				text, end := s.unusualString(i+1, end)
-				m.Value, i = String(text), end
+				v, i = s.unusualString(i+1, end)
 			}
-		} else {
-			s.within = inner
-			m.Value, i = s.value(i)
+		case c-'0' <= 9:
+			v, i = s.number(i)
+		default:
+			if s.within = nil; known != nil {
+				s.within = &known.inner
+			}
+			v, i = s.value(i)
 		}
 		if i == failed {
 			return Value{}, failed
 		}
-		s.members = append(s.members, m)
-		if i+1 < len(src) && src[i] == ',' && src[i+1] == '"' && len(s.members)%limitCheckEvery != 0 {
-			i++
-			continue
+		if at = nil; known != nil {
+			at = &known.next
 		}
-		if len(s.members)%limitCheckEvery == 0 && !s.withinLimits(i) {
-			return Value{}, failed
-		}
-		switch c, i = s.token(i); c {
-		case ',':
-			c, i = s.token(i + 1)
-		case '}':
-			more = false
-		default:
-			return Value{}, s.fail(i, "expected ',' or '}'")
-		}
+		s.members = append(s.members, Member{name, v})
 	}
 	n := len(s.members) - base
 	members := s.Arena.Members(n + 1)
 	copy(members, s.members[base:])
 	members[n] = Member{Key: s.src[start : i+1]}
 	s.members, s.within = s.members[:base], outer
-	if place != nil {
-		return s.leave(Distinct(members[:n]), spaces), i + 1
+	object := Object(members[:n])
+	if at != nil {
+		members[n].Value.ptr, object.n = unsafe.Pointer(&at.shape), object.n|flagDistinct|flagShaped
 	}
-	return s.leave(Object(members[:n]), spaces), i + 1
+	return s.leave(object, spaces), i + 1
 }
 
-// key scans from just after a key's opening quote to just after its colon.
-func (s *Scanner) key(start int) (string, int) {
-	if src, end := s.src, plainRun(s.src, start); end+1 < len(src) && src[end] == '"' && src[end+1] == ':' {
-		return src[start:end], end + 2
+// closedAt turns the position of a closing brace into what nextKey returns for it, and back.
+func closedAt(i int) int { return failed - 1 - i }
+
+// nextKey scans from the end of a value, or from within the brace, to the next value. base is the object's first member.
+func (s *Scanner) nextKey(at *place, from, base int) (name string, known *knownKey, end int) {
+	spaces, tried := s.spaces, mostInOnePlace
+	c, i := s.token(from)
+	if c == '}' {
+		return "", nil, closedAt(i)
+	} else if !s.withinLimits() {
+		return "", nil, s.refuse(i)
 	}
-	key, i := s.string(start)
-	if i == failed {
-		return "", failed
+	if at != nil {
+		if known, tried = at.recall(s.src, from); known != nil {
+			s.spaces += known.spaces
+			return known.name, known, from + len(known.spelled)
+		}
 	}
-	c, i := s.token(i)
-	if c != ':' {
-		return "", s.fail(i, "expected ':' after the key")
+	if len(s.members) > base {
+		if c != ',' {
+			return "", nil, s.fail(i, "expected ',' or '}'")
+		}
+		c, i = s.token(i + 1)
 	}
-	return key, i + 1
+	if c != '"' {
+		return "", nil, s.fail(i, "expected a key in double quotes")
+	}
+	key, i := s.string(i + 1)
+	if name = key.text(); i == failed {
+		return "", nil, failed
+	} else if c, i = s.token(i); c != ':' {
+		return "", nil, s.fail(i, "expected ':' after the key")
+	}
+	if _, i = s.token(i + 1); tried < mostInOnePlace {
+		known = s.learn(at, name, s.src[from:i], s.spaces != spaces, s.members[base:])
+	}
+	return name, known, i
 }
 
 func (s *Scanner) array(start int) (Value, int) {
 	base, spaces := len(s.items), s.spaces
-	if s.depthLeft--; !s.withinLimits(start) {
-		return Value{}, failed
+	if s.depthLeft--; !s.withinLimits() {
+		return Value{}, s.refuse(start)
 	}
 	c, i := s.token(start + 1)
 	for more := c != ']'; more; {
@@ -261,8 +274,8 @@ func (s *Scanner) array(start int) (Value, int) {
 			return Value{}, failed
 		}
 		s.items = append(s.items, item)
-		if len(s.items)%limitCheckEvery == 0 && !s.withinLimits(i) {
-			return Value{}, failed
+		if len(s.items)%limitCheckEvery == 0 && !s.withinLimits() {
+			return Value{}, s.refuse(i)
 		}
 		switch c, i = s.token(i); c {
 		case ',':
@@ -291,13 +304,15 @@ func (s *Scanner) leave(container Value, spacesBefore int) Value {
 
 func (s *Scanner) number(start int) (Value, int) {
 	src, i := s.src, start
-	if i < len(src) && src[i] == '-' {
+	if byteAt(src, i) == '-' {
 		i++
 	}
 	first := i
 	var whole uint64
-	for ; i < len(src) && src[i]-'0' <= 9; i++ {
-		whole = whole*10 + uint64(src[i]-'0')
+	for count := 8; count == 8; i += count {
+		w := word(src, i)
+		count = leadingDigits(w)
+		whole = whole*scales[count] + digitsValue(w, count)
 	}
 	switch {
 	case i == first:
@@ -306,11 +321,11 @@ func (s *Scanner) number(start int) (Value, int) {
 		return Value{}, s.fail(first+1, "a number may not start with 0")
 	}
 	end := i
-	if end < len(src) && src[end] == '.' {
+	if byteAt(src, end) == '.' {
 		end = s.digits(end + 1)
 	}
-	if end != failed && end < len(src) && src[end]|0x20 == 'e' {
-		if end++; end < len(src) && (src[end] == '+' || src[end] == '-') {
+	if byteAt(src, end)|0x20 == 'e' {
+		if end++; byteAt(src, end) == '+' || byteAt(src, end) == '-' {
 			end++
 		}
 		end = s.digits(end)
@@ -330,7 +345,7 @@ func (s *Scanner) number(start int) (Value, int) {
 
 func (s *Scanner) digits(start int) int {
 	i := start
-	for i < len(s.src) && s.src[i]-'0' <= 9 {
+	for byteAt(s.src, i)-'0' <= 9 {
 		i++
 	}
 	if i == start {

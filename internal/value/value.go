@@ -31,6 +31,8 @@ const (
 	kindMask = 7
 	// flagTrue is on true.
 	flagTrue = 1 << 3
+	// flagShaped is on an object whose last member is followed by its Shape.
+	flagShaped = flagTrue
 	// flagScanned is on a container made by the scanner.
 	flagScanned = 1 << 4
 	// flagCompact is on one of those with no white space; its source text follows its last child.
@@ -57,7 +59,8 @@ type Value struct {
 // keep an empty string at the end of a neighbouring variable from looking like one.
 var markers [4]byte
 
-func (v Value) isInt() bool   { return v.ptr == unsafe.Pointer(&markers[1]) }
+// IsInt reports whether v holds an integer in binary.
+func (v Value) IsInt() bool   { return v.ptr == unsafe.Pointer(&markers[1]) }
 func (v Value) isFloat() bool { return v.ptr == unsafe.Pointer(&markers[2]) }
 
 func (v Value) tag() uint8 {
@@ -65,6 +68,11 @@ func (v Value) tag() uint8 {
 		return uint8(KindNumber)
 	}
 	return uint8(v.n)
+}
+
+// has reports whether v's tag has these bits within mask. A number in binary has none.
+func (v Value) has(mask, bits uint8) bool {
+	return uint8(v.n)&mask == bits && uintptr(v.ptr)-uintptr(unsafe.Pointer(&markers[1])) >= 2
 }
 
 func (v Value) length() uint64 { return v.n >> tagBits }
@@ -110,7 +118,7 @@ func Time(text []byte, micros int64) Value {
 
 // AsTime returns the microseconds of a value made by Time.
 func (v Value) AsTime() (micros int64, ok bool) {
-	if v.tag()&flagTime == 0 {
+	if !v.has(flagTime, flagTime) {
 		return 0, false
 	}
 	return int64(binary.LittleEndian.Uint64(unsafe.Slice((*byte)(v.ptr), v.length()+8)[v.length():])), true
@@ -139,14 +147,22 @@ func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 func (v Value) Kind() Kind { return Kind(v.tag() & kindMask) }
 
 // IsNull reports whether v is null.
-func (v Value) IsNull() bool { return v.tag() == uint8(KindNull) }
+func (v Value) IsNull() bool { return v.has(0xff, uint8(KindNull)) }
 
 // Truthy reports whether v is neither null nor false.
 func (v Value) Truthy() bool { return v.tag() > uint8(KindBool) }
 
 // Str returns the text of a string.
 func (v Value) Str() string {
-	if v.Kind() != KindString {
+	if !v.has(kindMask, uint8(KindString)) {
+		return ""
+	}
+	return v.text()
+}
+
+// Spelling returns the text of a string, or of a number that is held as text.
+func (v Value) Spelling() string {
+	if !v.has(kindMask&^1, uint8(KindNumber)) { // the two kinds differ in the lowest bit
 		return ""
 	}
 	return v.text()
@@ -156,7 +172,7 @@ func (v Value) text() string { return unsafe.String((*byte)(v.ptr), v.length()) 
 
 // Items returns the elements of an array.
 func (v Value) Items() []Value {
-	if v.Kind() != KindArray {
+	if !v.has(kindMask, uint8(KindArray)) {
 		return nil
 	}
 	return unsafe.Slice((*Value)(v.ptr), v.length())
@@ -164,7 +180,7 @@ func (v Value) Items() []Value {
 
 // Members returns the members of an object as written, duplicates included.
 func (v Value) Members() []Member {
-	if v.Kind() != KindObject {
+	if !v.has(kindMask, uint8(KindObject)) {
 		return nil
 	}
 	return unsafe.Slice((*Member)(v.ptr), v.length())
@@ -185,27 +201,6 @@ func (v Value) Lookup(key string) (Value, bool) {
 func (v Value) Get(key string) Value {
 	found, _ := v.Lookup(key)
 	return found
-}
-
-// Key finds one key in many objects, which mostly have it in the same place.
-type Key struct {
-	Name string
-	at   int
-}
-
-// In is Get.
-func (k *Key) In(object Value) Value {
-	members := object.Members()
-	if object.n&flagDistinct != 0 && k.at < len(members) && SameKey(members[k.at].Key, k.Name) {
-		return members[k.at].Value
-	}
-	for i := len(members) - 1; i >= 0; i-- {
-		if SameKey(members[i].Key, k.Name) {
-			k.at = i
-			return members[i].Value
-		}
-	}
-	return Value{}
 }
 
 // Scanned reports whether v is a container that came from the scanner, so that

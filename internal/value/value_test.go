@@ -171,3 +171,23 @@ func TestScanningDoesNotAllocate(t *testing.T) {
 		t.Errorf("%v allocations", n)
 	}
 }
+
+func TestPlainRunsEndAtTheFirstUnusualByte(t *testing.T) {
+	for length := range 50 {
+		for at := range length {
+			for c := range 256 {
+				text := []byte(strings.Repeat("a", length))
+				text[at] = byte(c)
+				for _, from := range []int{0, at / 2, at, at + 1, length} {
+					want := length
+					if from <= at && (c < ' ' || c >= utf8.RuneSelf || c == '"' || c == '\\') {
+						want = at
+					}
+					if native, portable := plainRun(string(text), from), plainWords(string(text), from); native != want || portable != want {
+						t.Fatalf("%q from %d gave %d and %d, want %d", text, from, native, portable, want)
+					}
+				}
+			}
+		}
+	}
+}

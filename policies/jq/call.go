@@ -121,13 +121,15 @@ func (m *Machine) binary(spelled string, left, right node, usual operator) node 
 		}, left, right)
 	}
 	return node{one: func(in value.Value) (b value.Value, err error) {
-		if right.fixed != nil {
-			b = *right.fixed
+		if v := right.known(in); v != nil {
+			b = *v
 		} else if b, err = right.one(in); err != nil {
 			return b, err
 		}
-		a, err := left.one(in)
-		if err != nil {
+		var a value.Value
+		if v := left.known(in); v != nil {
+			a = *v
+		} else if a, err = left.one(in); err != nil {
 			return a, err
 		}
 		if v, ok := usual(m, a, b); ok {

@@ -41,7 +41,8 @@ func (c *compiler) query(q *gojq.Query, s *scope) node {
 		return branch(c.query(q.Left, s), constant(value.Bool(true)), pipe(c.query(q.Right, s), truthiness))
 	default:
 		if operator, ok := operators[q.Op]; ok {
-			return c.m.binary("$a "+q.Op.String()+" $b", c.query(q.Left, s), c.query(q.Right, s), operator)
+			left, right := c.query(q.Left, s), c.query(q.Right, s)
+			return keyComparison(left, q.Op, right, c.m.binary("$a "+q.Op.String()+" $b", left, right, operator))
 		}
 		return c.update(operated(q.Left, q.Op, q.Right), s)
 	}
@@ -181,8 +182,10 @@ func (c *compiler) index(base *gojq.Term, index *gojq.Index, s *scope) node {
 	}
 	if key, ok := literalKey(index); ok {
 		finder := &value.Key{Name: value.Name(key)}
-		get := node{one: func(in value.Value) (value.Value, error) {
-			if kind := in.Kind(); kind == value.KindObject || kind == value.KindNull {
+		get := node{key: finder, one: func(in value.Value) (value.Value, error) {
+			if v := finder.AsBefore(in); v != nil {
+				return *v, nil
+			} else if kind := in.Kind(); kind == value.KindObject || kind == value.KindNull {
 				return finder.In(in), nil
 			}
 			return m.delegate(".[$a]", in, value.String(key))
@@ -256,26 +259,25 @@ func (c *compiler) object(t *gojq.Term, s *scope) node {
 	m, size := c.m, len(t.Object.KeyVals)
 	members, keys := make([]value.Member, size), make([]value.Value, size)
 	var operands []operand
-	distinct := map[string]bool{}
+	var names []string
 	for i, member := range t.Object.KeyVals {
 		key, val := memberQueries(member)
 		if val == nil {
 			return c.fallback(ofTerm(t), s)
 		}
 		if name, ok := literalText(key); ok {
-			members[i].Key, keys[i], distinct[name] = value.Name(name), value.String(name), true
+			keys[i], names = value.String(name), append(names, value.Name(name))
 		} else {
 			operands = append(operands, operand{c.query(key, s), &keys[i]})
 		}
 		operands = append(operands, operand{c.query(val, s), &members[i].Value})
 	}
-	fixedKeys := len(distinct) == size
+	if shape := value.NewShape(names); shape != nil && len(names) == size {
+		return m.shaped(shape, operands)
+	}
 	return product(operands, func(value.Value) (value.Value, error) {
 		built := m.Arena.Members(size)
 		copy(built, members)
-		if fixedKeys {
-			return value.Distinct(built), nil
-		}
 		for i, key := range slices.Backward(keys) {
 			if key.Kind() != value.KindString {
 				return m.delegate("{(.): 0}", key)
@@ -284,4 +286,29 @@ func (c *compiler) object(t *gojq.Term, s *scope) node {
 		}
 		return m.merged(nil, built), nil
 	})
+}
+
+// shaped builds an object with literal keys, from an operand for each.
+func (m *Machine) shaped(shape *value.Shape, operands []operand) node {
+	if slices.ContainsFunc(operands, func(o operand) bool { return o.node.one == nil }) {
+		return product(operands, func(value.Value) (value.Value, error) {
+			object, members := m.Arena.Shaped(shape)
+			for i := range members {
+				members[i].Value = *operands[i].slot
+			}
+			return object, nil
+		})
+	}
+	return node{one: func(in value.Value) (_ value.Value, err error) {
+		object, members := m.Arena.Shaped(shape)
+		for i := range members {
+			n := &operands[i].node
+			if v := n.known(in); v != nil {
+				members[i].Value = *v
+			} else if members[i].Value, err = n.one(in); err != nil {
+				return in, err
+			}
+		}
+		return object, nil
+	}}
 }

@@ -21,10 +21,20 @@ type (
 type node struct {
 	one  evaluate
 	many func(next step) step
-	// isSelf says that one gives its input, so that it need not be called.
-	isSelf bool
+	// isSelf says that it gives its input, and isEmpty that it gives nothing, so that it need not be called.
+	isSelf, isEmpty bool
 	// fixed is set if one always gives that value.
 	fixed *value.Value
+	// key is set if one is .key.
+	key *value.Key
+}
+
+// known gives the output of a constant, or of a key that is where it last was, with no call. Else it is nil.
+func (n *node) known(in value.Value) *value.Value {
+	if n.key != nil {
+		return n.key.AsBefore(in)
+	}
+	return n.fixed
 }
 
 // into links n to what follows it. It is called once for each node.
@@ -34,8 +44,9 @@ func (n node) into(next step) step {
 	} else if n.one == nil {
 		return n.many(next)
 	}
+	one := n.one
 	return func(in value.Value) error {
-		v, err := n.one(in)
+		v, err := one(in)
 		if err != nil {
 			return err
 		}
@@ -57,12 +68,24 @@ func pipe(left, right node) node {
 	if !allSingle(left, right) {
 		return node{many: func(next step) step { return left.into(right.into(next)) }}
 	}
+	if first, second := left.key, right.key; first != nil && second != nil {
+		general := pipe(node{one: left.one}, right).one
+		return node{one: func(in value.Value) (value.Value, error) {
+			if v := first.AsBefore(in); v != nil {
+				if v = second.AsBefore(*v); v != nil {
+					return *v, nil
+				}
+			}
+			return general(in)
+		}}
+	}
+	one, then := left.one, right.one
 	return node{one: func(in value.Value) (value.Value, error) {
-		v, err := left.one(in)
+		v, err := one(in)
 		if err != nil {
 			return v, err
 		}
-		return right.one(v)
+		return then(v)
 	}}
 }
 
@@ -118,7 +141,10 @@ func product(operands []operand, body evaluate) node {
 	}
 	return node{one: func(in value.Value) (_ value.Value, err error) {
 		for i := range operands {
-			if *operands[i].slot, err = operands[i].node.one(in); err != nil {
+			o := &operands[i]
+			if v := o.node.known(in); v != nil {
+				*o.slot = *v
+			} else if *o.slot, err = o.node.one(in); err != nil {
 				return in, err
 			}
 		}
@@ -141,15 +167,18 @@ func branch(condition, then, otherwise node) node {
 	}
 	if condition.one != nil {
 		return node{many: func(next step) step {
-			yes, no := then.into(next), otherwise.into(next)
+			test, yes, no := condition.one, then.into(next), otherwise.into(next)
+			if otherwise.isEmpty {
+				no = nil
+			}
 			return func(in value.Value) error {
-				switch v, err := condition.one(in); {
-				case err != nil:
-					return err
-				case v.Truthy():
+				switch v, err := test(in); {
+				case err == nil && v.Truthy():
 					return yes(in)
-				default:
+				case err == nil && no != nil:
 					return no(in)
+				default:
+					return err
 				}
 			}
 		}}
@@ -188,7 +217,7 @@ func alternative(left, right node) node {
 	}}
 }
 
-var nothing = node{many: func(step) step { return func(value.Value) error { return nil } }}
+var nothing = node{many: func(step) step { return func(value.Value) error { return nil } }, isEmpty: true}
 
 // try gives handler what body raises, but not what the rest of the program raises on body's outputs.
 func (m *Machine) try(body, handler node) node {

@@ -15,10 +15,10 @@ import (
 var operators = map[gojq.Operator]operator{
 	gojq.OpEq:  equality(true),
 	gojq.OpNe:  equality(false),
-	gojq.OpLt:  comparison(func(order int) bool { return order < 0 }),
-	gojq.OpLe:  comparison(func(order int) bool { return order <= 0 }),
-	gojq.OpGt:  comparison(func(order int) bool { return order > 0 }),
-	gojq.OpGe:  comparison(func(order int) bool { return order >= 0 }),
+	gojq.OpLt:  comparison(gojq.OpLt),
+	gojq.OpLe:  comparison(gojq.OpLe),
+	gojq.OpGt:  comparison(gojq.OpGt),
+	gojq.OpGe:  comparison(gojq.OpGe),
 	gojq.OpAdd: add,
 	gojq.OpSub: arithmetic(
 		func(a, b int64) (value.Value, bool) { return value.Int(a - b), (a-b <= a) == (b >= 0) },
@@ -39,10 +39,18 @@ var operators = map[gojq.Operator]operator{
 		func(float64, float64) (value.Value, bool) { return value.Null, false }),
 }
 
-func comparison(holds func(order int) bool) operator {
+// verdictsOf has what each comparison gives if its left side is less, equal and greater.
+var verdictsOf = map[gojq.Operator][3]bool{
+	gojq.OpEq: {false, true, false}, gojq.OpNe: {true, false, true},
+	gojq.OpLt: {true, false, false}, gojq.OpLe: {true, true, false},
+	gojq.OpGt: {false, false, true}, gojq.OpGe: {false, true, true},
+}
+
+func comparison(op gojq.Operator) operator {
+	verdicts := verdictsOf[op]
 	return func(_ *Machine, a, b value.Value) (value.Value, bool) {
 		order, ok := compare(a, b)
-		return value.Bool(holds(order)), ok
+		return value.Bool(verdicts[1+order]), ok
 	}
 }
 
@@ -55,6 +63,37 @@ func equality(wanted bool) operator {
 		order, ok := compare(a, b)
 		return value.Bool(order == 0 == wanted), ok
 	}
+}
+
+// keyComparison gives what most selects ask, .key == "text" or .key >= 500, a short way. general is the same expression.
+func keyComparison(left node, op gojq.Operator, right, general node) node {
+	verdicts, compares := verdictsOf[op]
+	if !compares || left.key == nil || right.fixed == nil {
+		return general
+	}
+	key, text, otherwise := left.key, right.fixed.Str(), general.one
+	if text != "" && verdicts[0] == verdicts[2] {
+		return node{one: func(in value.Value) (value.Value, error) {
+			if v := key.AsBefore(in); v != nil {
+				return value.Bool(v.Str() == text == verdicts[1]), nil
+			}
+			return otherwise(in)
+		}}
+	}
+	number := right.fixed.Number()
+	if number.Class != value.ClassInt {
+		return general
+	}
+	return node{one: func(in value.Value) (value.Value, error) {
+		if v := key.AsBefore(in); v != nil {
+			if whole, isInt := v.AsInt(); isInt {
+				return value.Bool(verdicts[1+cmp.Compare(whole, number.Int)]), nil
+			} else if f, isFloat := v.AsFloat(); isFloat && !math.IsNaN(f) {
+				return value.Bool(verdicts[1+cmp.Compare(f, number.Float)]), nil
+			}
+		}
+		return otherwise(in)
+	}}
 }
 
 func compare(a, b value.Value) (order int, ok bool) {
