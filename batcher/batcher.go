@@ -66,9 +66,13 @@ func (b *batcher) finish(readErr error) error {
 func (b *batcher) Add(chunk consumer.Chunk) error {
 	b.lock()
 	defer b.unlock()
+	var head *batch // that took the chunk's previous part
 	for b.failed.Err() == nil {
 		if b.sealIfFull(); b.open == nil {
 			b.open = b.newBatch()
+		}
+		if head != nil && head != b.open { // workers keep their order only within a batch
+			chunk.Done = nil
 		}
 		if chunk.Rows != nil {
 			b.dispatch(chunk, int64(chunk.Rows.Size()))
@@ -79,9 +83,9 @@ func (b *batcher) Add(chunk consumer.Chunk) error {
 			b.dispatch(chunk, size)
 			break
 		}
-		head, tail := chunk.Split(count)
-		b.dispatch(head, size)
-		chunk = tail
+		part, tail := chunk.Split(count)
+		b.dispatch(part, size)
+		head, chunk = b.open, tail
 	}
 	b.sealIfFull()
 	return context.Cause(b.failed)
@@ -137,8 +141,12 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 		if err != nil {
 			b.fail(err)
 			<-previous // or the batch could be sealed under an earlier worker
+			return
 		} else if reason := open.fullBy(b.Batching); reason != "" {
 			go b.sealIfOpen(open, reason) // Add may hold the lock, waiting for this worker
+		}
+		if chunk.Done != nil {
+			chunk.Done()
 		}
 	})
 	if err == nil {

@@ -143,7 +143,7 @@ func (k *Kafka) groupOptions(r *reading, state *journal.State) []kgo.Opt {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.KeepRetryableFetchErrors(),
 		// By default the client would jump over deleted records without a word.
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.WithHooks(r.sizer), kgo.FetchMaxBytes(r.sizer.bytes), kgo.FetchMaxPartitionBytes(r.sizer.bytes),
+		kgo.WithPools(new(spareRecords)), kgo.WithHooks(r.sizer), kgo.FetchMaxBytes(r.sizer.bytes), kgo.FetchMaxPartitionBytes(r.sizer.bytes),
 	)
 	if settings.TopicPattern != "" {
 		options = append(options, kgo.ConsumeRegex(), kgo.ConsumeTopics(settings.Pattern()))

@@ -247,7 +247,8 @@ func (r *reading) handOnRecords(topic *kgo.FetchTopic, fetched *kgo.FetchPartiti
 			size += len(records[count].Value)
 		}
 		r.backlogs.handOn(p, records[:count], fetched.HighWatermark)
-		if err := r.advance(p, records[count-1].Offset+1, r.messages(records[:count])); err != nil {
+		to := records[count-1].Offset + 1
+		if err := r.advance(p, to, r.messages(records[:count])); err != nil {
 			return err
 		}
 		records = records[count:]
@@ -255,13 +256,16 @@ func (r *reading) handOnRecords(topic *kgo.FetchTopic, fetched *kgo.FetchPartiti
 	return nil
 }
 
+// messages uses the records up.
 func (r *reading) messages(records []*kgo.Record) []format.Message {
-	messages := make([]format.Message, 0, len(records))
+	messages := spareMessages.get(len(records))
 	for _, record := range records {
 		if record.Attrs.IsControl() {
 			continue
 		}
-		m := format.Message{Value: record.Value, Key: record.Key, Offset: record.Offset, Time: record.Timestamp}
+		messages = messages[:len(messages)+1]
+		m := &messages[len(messages)-1]
+		m.Value, m.Key, m.Offset, m.Time = record.Value, record.Key, record.Offset, record.Timestamp
 		if len(record.Headers) > 0 {
 			m.Headers = make([]format.Header, len(record.Headers))
 			for i, header := range record.Headers {
@@ -271,7 +275,7 @@ func (r *reading) messages(records []*kgo.Record) []format.Message {
 				decodeAMQPHeaders(m.Headers, r.Source.EventHubs.Headers)
 			}
 		}
-		messages = append(messages, m)
+		record.Recycle()
 	}
 	return messages
 }
@@ -295,6 +299,10 @@ func (r *reading) advance(p partition, to int64, messages []format.Message) erro
 		Messages: messages,
 		Progress: journal.Mark{Key: r.positionKey(p), From: position(from), To: position(to)},
 		Also:     []journal.Mark{r.generation},
+		Done: func() {
+			clear(messages)
+			spareMessages.put(messages)
+		},
 	})
 }
 

@@ -42,12 +42,14 @@ type Chunk struct {
 	Also []journal.Mark
 	// Counted, if set, is told what became of the messages, in one call or more, before they commit.
 	Counted func(journal.Counts)
+	// Done, if set, may be called once nothing will read the slice Messages again.
+	Done func()
 }
 
-// Split returns the first n messages and the others, each with its part of the progress.
+// Split returns the first n messages and the others, each with its part of the progress. The tail's Done stands for both.
 func (c Chunk) Split(n int) (head, tail Chunk) {
 	head, tail = c, c
-	head.Messages, tail.Messages = c.Messages[:n], c.Messages[n:]
+	head.Messages, tail.Messages, head.Done = c.Messages[:n], c.Messages[n:], nil
 	head.Progress.To = position(c.Messages[n-1].Offset + 1)
 	tail.Progress.From = head.Progress.To
 	return head, tail

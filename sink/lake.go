@@ -5,7 +5,6 @@ package sink
 import (
 	"context"
 	"errors"
-	"runtime"
 	"strings"
 	"sync"
 
@@ -25,8 +24,7 @@ type Lake struct {
 	Journal *journal.Journal
 	log     *zap.Logger
 
-	// encoders has one for each core, which also bounds how many row groups are encoded at once.
-	encoders chan *extent.Encoder
+	encoders extent.Encoders
 	// spare has, by table name, a *sync.Pool of row buffers that have grown to a row group's size.
 	spare sync.Map
 	// publishers has a *publisher by table name.
@@ -39,11 +37,7 @@ func Open(ctx context.Context, s store.Store, log *zap.Logger) (*Lake, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lake{Store: s, Journal: j, log: log, encoders: make(chan *extent.Encoder, runtime.GOMAXPROCS(0))}
-	for range cap(l.encoders) {
-		l.encoders <- new(extent.Encoder)
-	}
-	return l, nil
+	return &Lake{Store: s, Journal: j, log: log, encoders: extent.NewEncoders()}, nil
 }
 
 // NewSchemas returns those of the schemas that would add a table or a column. It refuses any other change.

@@ -266,9 +266,7 @@ func (s *Staging) writeGroup(e *stagedExtent, last bool) {
 }
 
 func (s *Staging) encode(rows *table.Rows) (*extent.RowGroup, error) {
-	encoder := <-s.lake.encoders
-	group, err := encoder.Encode(rows, s.constants)
-	s.lake.encoders <- encoder
+	group, err := s.lake.encoders.Encode(rows, s.constants)
 	if rows.Size() >= s.budget.group/4 {
 		rows.Truncate(0)
 		s.lake.spareRows(rows.Schema).Put(rows)

@@ -32,7 +32,7 @@ func (f Files) layout(ctx context.Context, s *selection) (layout, error) {
 	if f.Format == parquet {
 		fields, err := s.fields(ctx)
 		schema := &table.Schema{Fields: fields}
-		return &parquetLayout{spreader: newSpreader(fields), held: table.NewRows(schema), group: table.NewRows(schema), previous: table.NewRows(schema)}, err
+		return &parquetLayout{spreader: newSpreader(fields), held: table.NewRows(schema), group: table.NewRows(schema), previous: table.NewRows(schema), encoder: extent.NewEncoders()}, err
 	}
 	t := &textLayout{settings: f}
 	if f.Format == jsonLines {
@@ -113,7 +113,7 @@ type parquetLayout struct {
 	// The row group before is encoded in the background, which owns the other fields meanwhile.
 	background errgroup.Group
 	previous   *table.Rows
-	encoder    extent.Encoder
+	encoder    extent.Encoders
 	encoded    *extent.RowGroup
 }
 

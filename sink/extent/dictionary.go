@@ -1,8 +1,10 @@
 package extent
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 
 	"streamer/internal/table"
@@ -12,9 +14,9 @@ import (
 type dictionary struct {
 	// entries has the first row of each distinct value; indexes has each value's place in entries.
 	entries, indexes []int32
-	// hashes is by entry. slots is an open-addressed table of a hash's upper 16 bits and an index plus one.
-	hashes []uint64
-	slots  []uint32
+	// keys is by entry. slots is an open-addressed table of entries, counted from 1.
+	keys  []uint64
+	slots []uint16
 	// size is the bytes of the entries' text.
 	size int
 }
@@ -25,11 +27,13 @@ const (
 	// minRepeats is how often values must occur, on average, to pay for their indexes.
 	minRepeats = 3
 	sampleSize = 2048
-	// Rows are hashed ahead of their search, so that the processor can wait for several slots at once.
-	hashedAhead = 256
+	// Keys are made ahead of their search, so that the processor can wait for several slots at once.
+	keyedAhead = 256
+	// hashed marks the key of a text that is too long to be its own.
+	hashed = 1 << 63
 )
 
-var seed = maphash.MakeSeed()
+var seed, scatter = maphash.MakeSeed(), rand.Uint64()
 
 // build reports whether the values in these rows of c are worth a dictionary.
 func (d *dictionary) build(c *table.Column, rows []int32) bool {
@@ -37,61 +41,76 @@ func (d *dictionary) build(c *table.Column, rows []int32) bool {
 	if limit == 0 || c.Type.Kind == table.Bool {
 		return false
 	}
-	d.entries, d.hashes, d.indexes, d.size = d.entries[:0], d.hashes[:0], slices.Grow(d.indexes[:0], len(rows))[:len(rows)], 0
-	d.resize(4 * hashedAhead)
-	var hashes [hashedAhead]uint64
-	for i := 0; i < len(rows); i += hashedAhead {
+	d.entries, d.keys, d.indexes, d.size = d.entries[:0], d.keys[:0], slices.Grow(d.indexes[:0], len(rows))[:len(rows)], 0
+	d.resize(8 * keyedAhead)
+	var keys [keyedAhead]uint64
+	for i := 0; i < len(rows); i += keyedAhead {
 		// Drawing m values evenly from k gives about m*m/2k repeats; fewer show that k is past the limit.
 		if i == sampleSize && i-len(d.entries) < i*i/(4*limit) && len(d.entries) > i/2 {
 			return false
 		}
-		if 2*(len(d.entries)+hashedAhead) > len(d.slots) {
+		if 4*(len(d.entries)+keyedAhead) > len(d.slots) {
 			d.resize(4 * len(d.slots))
 		}
-		some := rows[i:min(i+hashedAhead, len(rows))]
-		if hashRows(hashes[:], c, some); !d.add(c, some, hashes[:], d.indexes[i:], limit) {
+		some := rows[i:min(i+keyedAhead, len(rows))]
+		if keyRows(keys[:len(some)], c, some); !d.add(c, some, keys[:len(some)], d.indexes[i:], limit) {
 			return false
 		}
 	}
 	return true
 }
 
-// hashRows gives each fixed-size value a hash that no other has.
-func hashRows(hashes []uint64, c *table.Column, rows []int32) {
-	if c.Type.InBytes() {
-		for i, row := range rows {
-			hashes[i] = maphash.String(seed, c.Bytes(int(row)))
+// keyRows gives each value a key that no other has, unless it is hashed.
+func keyRows(keys []uint64, c *table.Column, rows []int32) {
+	if !c.Type.InBytes() {
+		for i, row := range rows[:len(keys)] {
+			keys[i] = uint64(c.Ints[row])
 		}
 		return
 	}
-	for i, row := range rows {
-		hash := uint64(c.Ints[row])
-		hash = (hash ^ hash>>32) * 0x9e3779b97f4a7c15
-		hashes[i] = bits.RotateLeft64((hash^hash>>32)*0x2d358dccaa6c78a5, 32)
+	for i, row := range rows[:len(keys)] {
+		text, end := c.Bytes(int(row)), c.Ends[row]
+		if len(text) >= 8 {
+			keys[i] = maphash.String(seed, text) | hashed
+			continue
+		}
+		var word uint64 // that ends with the text
+		if end >= 8 {
+			word = binary.LittleEndian.Uint64(c.Data[end-8 : end])
+		} else {
+			var padded [8]byte
+			copy(padded[8-len(text):], text)
+			word = binary.LittleEndian.Uint64(padded[:])
+		}
+		keys[i] = word>>8>>(8*(7-len(text))&63) | uint64(len(text))<<56
 	}
 }
 
-func slotOf(hash uint64, index int) uint32 { return uint32(hash>>48)<<16 | uint32(index+1) }
+func slotOf(key uint64) uint64 {
+	high, low := bits.Mul64(key^scatter, 0x9e3779b97f4a7c15)
+	return high ^ low
+}
 
-func (d *dictionary) add(c *table.Column, rows []int32, hashes []uint64, indexes []int32, limit int) bool {
-	inBytes, slots, mask := c.Type.InBytes(), d.slots, uint64(len(d.slots)-1)
-	for i, row := range rows {
-		hash := hashes[i]
-		for at := hash & mask; ; at = (at + 1) & mask {
-			slot := slots[at]
-			if slot == 0 {
+func (d *dictionary) add(c *table.Column, rows []int32, keys []uint64, indexes []int32, limit int) bool {
+	inBytes, mask := c.Type.InBytes(), uint64(len(d.slots)-1)
+	for i := 0; i < len(keys); i++ {
+		if i += d.findUsual(keys[i:], indexes[i:], inBytes); i == len(keys) {
+			break
+		}
+		key, row := keys[i], int(rows[i])
+		for at := slotOf(key) & mask; ; at = (at + 1) & mask {
+			index := int32(d.slots[at]) - 1
+			if index < 0 {
 				if inBytes {
-					d.size += len(c.Bytes(int(row)))
+					d.size += len(c.Bytes(row))
 				}
 				if len(d.entries) == limit || d.size > maxDictionaryBytes {
 					return false
 				}
-				slots[at], indexes[i] = slotOf(hash, len(d.entries)), int32(len(d.entries))
-				d.entries, d.hashes = append(d.entries, row), append(d.hashes, hash)
+				d.slots[at], indexes[i] = uint16(len(d.entries)+1), int32(len(d.entries))
+				d.entries, d.keys = append(d.entries, rows[i]), append(d.keys, key)
 				break
-			}
-			if index := int32(slot&0xffff) - 1; slot>>16 == uint32(hash>>48) &&
-				(inBytes && c.Bytes(int(d.entries[index])) == c.Bytes(int(row)) || !inBytes && d.hashes[index] == hash) {
+			} else if d.keys[index] == key && (!inBytes || c.Bytes(int(d.entries[index])) == c.Bytes(row)) {
 				indexes[i] = index
 				break
 			}
@@ -100,14 +119,31 @@ func (d *dictionary) add(c *table.Column, rows []int32, hashes []uint64, indexes
 	return true
 }
 
+// findUsual sets indexes for as long as keys are exact and in their first slots, and returns how many it set.
+func (d *dictionary) findUsual(keys []uint64, indexes []int32, inBytes bool) int {
+	slots, known, mask := d.slots, d.keys, uint64(len(d.slots)-1)
+	indexes = indexes[:len(keys)]
+	for i, key := range keys {
+		if inBytes && key >= hashed {
+			return i
+		}
+		index := uint(slots[slotOf(key)&mask]) - 1
+		if index >= uint(len(known)) || known[index] != key {
+			return i
+		}
+		indexes[i] = int32(index)
+	}
+	return len(keys)
+}
+
 // resize moves the entries to a table of the given size, a power of two.
 func (d *dictionary) resize(size int) {
-	d.slots = append(d.slots[:0], make([]uint32, size)...)
-	for index, hash := range d.hashes {
-		at := int(hash) & (size - 1)
+	d.slots = append(d.slots[:0], make([]uint16, size)...)
+	for index, key := range d.keys {
+		at := int(slotOf(key)) & (size - 1)
 		for d.slots[at] != 0 {
 			at = (at + 1) & (size - 1)
 		}
-		d.slots[at] = slotOf(hash, index)
+		d.slots[at] = uint16(index + 1)
 	}
 }

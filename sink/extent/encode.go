@@ -15,75 +15,50 @@ import (
 	"streamer/internal/table"
 )
 
-// RowGroup is encoded rows, not yet placed in a file.
-type RowGroup struct {
-	rows   int64
-	fields []table.Field
-	data   []byte
-	chunks []format.ColumnChunk // with offsets into data
-	bounds []bounds
-}
-
 // A page ends after this many rows, or once its text passes pageBytes.
 const (
 	pageRows  = 1 << 16
 	pageBytes = 512 << 10
 )
 
-// Encoder encodes row groups, using only what every Parquet reader has: version 1
+// encoder encodes columns, using only what every Parquet reader has: version 1
 // pages, plain and dictionary encoding, and zstd. It belongs to one goroutine at a time.
-type Encoder struct {
+type encoder struct {
 	zstd       *zstd.Encoder
 	dictionary dictionary
 
+	// These are of the chunk being encoded.
 	data []byte
-	meta *format.ColumnMetaData // of the chunk being encoded
+	meta *format.ColumnMetaData
 	err  error
 
 	page, encoded, compressed []byte
 	rows                      []int32
 }
 
-// Encode encodes rows without their partition columns, then a column for each of constants that they lack. constants has one row.
-func (e *Encoder) Encode(rows, constants *table.Rows) (*RowGroup, error) {
+// encode fills a chunk with a column of so many rows. A constant one holds only the first.
+func (e *encoder) encode(to *chunk, c *table.Column, rows int, isConstant bool) {
 	if e.zstd == nil {
 		e.zstd, e.err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 			zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithWindowSize(pageBytes))
 	}
-	g := &RowGroup{rows: int64(rows.Len())}
-	e.data = make([]byte, 0, rows.Size()/4)
-	add := func(field table.Field, encode func() bounds) {
-		e.meta = &format.ColumnMetaData{
-			Type: physicalType(field.Type), PathInSchema: []string{field.Name}, Codec: format.Zstd, NumValues: g.rows,
-			Encoding: []format.Encoding{format.Plain, format.RLE}, DataPageOffset: int64(len(e.data)),
-		}
-		b := encode()
-		e.meta.Statistics = b.parquet(field.Type)
-		g.fields, g.bounds, g.chunks = append(g.fields, field), append(g.bounds, b), append(g.chunks, format.ColumnChunk{MetaData: *e.meta})
+	to.meta = format.ColumnMetaData{
+		Type: physicalType(c.Type), PathInSchema: []string{to.field.Name}, Codec: format.Zstd, NumValues: int64(rows),
+		Encoding: []format.Encoding{format.Plain, format.RLE},
 	}
-	for i, field := range rows.Schema.Fields {
-		if !slices.Contains(rows.Schema.PartitionBy, field.Name) {
-			add(field, func() bounds { return e.column(&rows.Columns[i]) })
-		}
+	if e.meta, e.data = &to.meta, e.data[:0]; isConstant {
+		e.rows = append(e.rows[:0], make([]int32, rows)...)
+		to.bounds = e.withDictionary(c, []int32{0}, bytes.Repeat([]byte{1}, rows), e.rows)
+	} else {
+		to.bounds = e.column(c)
 	}
-	present := bytes.Repeat([]byte{1}, rows.Len())
-	for i, field := range constants.Schema.Fields {
-		if rows.Schema.Index(field.Name) >= 0 {
-			continue
-		}
-		add(field, func() bounds {
-			e.rows = append(e.rows[:0], make([]int32, len(present))...)
-			return e.withDictionary(&constants.Columns[i], []int32{0}, present, e.rows)
-		})
+	to.meta.Statistics, to.data, to.err, e.meta = to.bounds.parquet(c.Type), bytes.Clone(e.data), e.err, nil
+	if max(cap(e.page), cap(e.data)) > 8*pageBytes { // after a huge value or column
+		e.page, e.compressed, e.data = nil, nil, nil
 	}
-	g.data, e.data = e.data, nil
-	if cap(e.page) > 8*pageBytes { // after a huge value
-		e.page, e.compressed = nil, nil
-	}
-	return g, e.err
 }
 
-func (e *Encoder) column(c *table.Column) bounds {
+func (e *encoder) column(c *table.Column) bounds {
 	// e.rows lists the rows that are not null.
 	e.rows = slices.Grow(e.rows[:0], len(c.Present))[:len(c.Present)]
 	count := 0
@@ -112,7 +87,7 @@ func (e *Encoder) column(c *table.Column) bounds {
 }
 
 // withDictionary encodes a column whose values are c's rows entries[indexes[0]], entries[indexes[1]] and so on.
-func (e *Encoder) withDictionary(c *table.Column, entries []int32, present []byte, indexes []int32) bounds {
+func (e *encoder) withDictionary(c *table.Column, entries []int32, present []byte, indexes []int32) bounds {
 	b := boundsOf(c, entries)
 	b.nulls = int64(len(present) - len(indexes))
 	e.page = appendPlain(e.page[:0], c, entries)
@@ -131,26 +106,26 @@ func (e *Encoder) withDictionary(c *table.Column, entries []int32, present []byt
 	return b
 }
 
-func (e *Encoder) checked(encoded []byte, err error) []byte {
+func (e *encoder) checked(encoded []byte, err error) []byte {
 	e.encoded, e.err = encoded, cmp.Or(e.err, err)
 	return encoded
 }
 
 // startPage begins a data page with its definition levels, and returns how many values must follow.
-func (e *Encoder) startPage(present []byte) (values int) {
+func (e *encoder) startPage(present []byte) (values int) {
 	levels := e.checked((&rle.Encoding{BitWidth: 1}).EncodeLevels(e.encoded, present))
 	e.page = append(binary.LittleEndian.AppendUint32(e.page[:0], uint32(len(levels))), levels...)
 	return bytes.Count(present, []byte{1})
 }
 
-func (e *Encoder) endPage(encoding format.Encoding, rows, values int) {
+func (e *encoder) endPage(encoding format.Encoding, rows, values int) {
 	e.writePage(&format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
 		NumValues: int32(rows), Encoding: encoding, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
 		Statistics: format.Statistics{NullCount: int64(rows - values)},
 	})})
 }
 
-func (e *Encoder) writePage(header *format.PageHeader) {
+func (e *encoder) writePage(header *format.PageHeader) {
 	e.compressed = e.zstd.EncodeAll(e.page, e.compressed[:0])
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(e.compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(e.compressed))

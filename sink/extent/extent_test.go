@@ -42,7 +42,7 @@ func add(t *testing.T, c *table.Column, values ...value.Value) {
 func write(t *testing.T, parts ...*table.Rows) ([]byte, Summary) {
 	t.Helper()
 	var out bytes.Buffer
-	var encoder Encoder
+	encoder := NewEncoders()
 	file := NewFile(&out)
 	for _, part := range parts {
 		group, err := encoder.Encode(part, table.NewRows(&table.Schema{}))

@@ -33,25 +33,32 @@ func NewFile(out io.Writer) *File { return &File{out: out} }
 
 // Append writes a row group. All of a file's groups have the same columns.
 func (f *File) Append(g *RowGroup) error {
-	if f.size == 0 {
-		f.fields, f.bounds = g.fields, make([]bounds, len(g.fields))
-		if err := f.write([]byte(magic)); err != nil {
+	pieces, size := g.pieces()
+	at := f.size
+	if at == 0 {
+		pieces, at, f.bounds = slices.Insert(pieces, 0, []byte(magic)), int64(len(magic)), make([]bounds, len(g.chunks))
+		for i := range g.chunks {
+			f.fields = append(f.fields, g.chunks[i].field)
+		}
+	}
+	group := format.RowGroup{NumRows: g.rows, FileOffset: at, TotalCompressedSize: size, Ordinal: int16(len(f.footer.RowGroups))}
+	group.Columns = make([]format.ColumnChunk, len(g.chunks))
+	for i := range g.chunks {
+		c, meta := &g.chunks[i], &group.Columns[i].MetaData
+		*meta = c.meta
+		if meta.DataPageOffset += at; slices.Contains(meta.Encoding, format.RLEDictionary) {
+			meta.DictionaryPageOffset += at
+		}
+		at, group.TotalByteSize = at+int64(len(c.data)), group.TotalByteSize+meta.TotalUncompressedSize
+		f.bounds[i].merge(c.field.Type, c.bounds)
+	}
+	f.footer.RowGroups, f.footer.NumRows = append(f.footer.RowGroups, group), f.footer.NumRows+g.rows
+	for _, piece := range pieces {
+		if err := f.write(piece); err != nil {
 			return err
 		}
 	}
-	group := format.RowGroup{Columns: g.chunks, NumRows: g.rows, FileOffset: f.size, TotalCompressedSize: int64(len(g.data))}
-	group.Ordinal = int16(len(f.footer.RowGroups))
-	for i := range g.chunks {
-		meta := &g.chunks[i].MetaData
-		meta.DataPageOffset += f.size
-		if slices.Contains(meta.Encoding, format.RLEDictionary) {
-			meta.DictionaryPageOffset += f.size
-		}
-		group.TotalByteSize += meta.TotalUncompressedSize
-		f.bounds[i].merge(f.fields[i].Type, g.bounds[i])
-	}
-	f.footer.RowGroups, f.footer.NumRows = append(f.footer.RowGroups, group), f.footer.NumRows+g.rows
-	return f.write(g.data)
+	return nil
 }
 
 // SetCursors records the cursor of each batch that the file has rows of.
