@@ -19,7 +19,7 @@ type fetchSizer struct {
 const smallestFetch = 16 << 10
 
 func newFetchSizer(memory int64, brokers int) *fetchSizer {
-	const largestTarget, firstGuessOfSwelling = 8 << 20, 64
+	const largestTarget, firstGuessOfSwelling = 16 << 20, 64
 	s := &fetchSizer{target: min(memory/32/int64(max(brokers, 1)), largestTarget)}
 	s.bytes = int32(max(s.target/firstGuessOfSwelling, smallestFetch))
 	return s

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -37,34 +35,36 @@ type Staging struct {
 	// constants is the one row of table.BatchFields.
 	constants *table.Rows
 
-	// schemas has those of the rows so far. Rows of different ones share no extent.
+	// schemas has those of the rows so far, and intakes one for each since the last Seal.
 	schemas []*table.Schema
+	intakes []*intake
 	// cursors is set for a Copy, and has the cursor of each batch.
 	cursors map[string]int64
 
-	byKey     map[string]*stagedExtent
-	extents   []*stagedExtent
-	sealed    int // how many of extents take no more rows
-	footprint int
-	openFiles int
-	crowded   bool
+	extents []*stagedExtent
+	sealed  int // how many of extents take no more rows
+	// footprint is of all buffers, and shared of those that hold runs.
+	footprint, shared int
+	openFiles         int
+	crowded           bool
 
 	ctx    context.Context //nolint:containedctx // of the writes that go on between calls
 	cancel context.CancelFunc
 	writes *errgroup.Group
 
-	// picks has the rows for each extent that one Append reaches.
-	picks   [][]int32
 	key     []byte
 	scanner value.Scanner
 }
 
 type stagedExtent struct {
 	journal.Extent
-	rows      *table.Rows // not yet in a row group; may be nil
-	footprint int
-	cursors   map[string]int64
-	// arriving is its place in picks, from 1, during an Append that reaches it.
+	schema *table.Schema
+	// The rows that are not yet in a row group are those of runs, and then rows, which may be nil. inRuns and footprint are their bytes.
+	runs              []run
+	rows              *table.Rows
+	inRuns, footprint int
+	cursors           map[string]int64
+	// arriving belongs to scatter.
 	arriving int
 	// written is closed once the row groups so far are; the next waits for it, and then owns the fields below.
 	written chan struct{}
@@ -74,7 +74,7 @@ type stagedExtent struct {
 
 // Stage starts a batch's extents. It must end in Finish or Discard.
 func (d *Draft) Stage(ctx context.Context, budget *Budget, ingestedAt time.Time) *Staging {
-	s := &Staging{lake: d.lake, budget: budget, draft: d, time: ingestedAt, byKey: map[string]*stagedExtent{}, scanner: value.Scanner{Arena: new(value.Arena)}}
+	s := &Staging{lake: d.lake, budget: budget, draft: d, time: ingestedAt, scanner: value.Scanner{Arena: new(value.Arena)}}
 	s.constants = table.NewRows(&table.Schema{Fields: table.BatchFields})
 	s.constants.Columns[0].AppendInt(ingestedAt.UnixMicro())
 	s.constants.Columns[1].AppendBytes(d.Token)
@@ -89,85 +89,38 @@ func (s *Staging) Crowded() bool { return s.crowded || s.openFiles >= filesAtOnc
 
 // Append copies rows in, with the batch's _ingested_at and _batch unless they have their own. It waits while too many are being encoded or written.
 func (s *Staging) Append(rows *table.Rows) error {
-	var partition []*table.Column
-	for _, name := range rows.Schema.PartitionBy {
-		partition = append(partition, &rows.Columns[rows.Schema.Index(name)])
-	}
-	if len(partition) > 0 {
-		s.appendPartitioned(rows, partition)
-	} else if rows.Len() > 0 {
-		e := s.extentFor(rows.Schema, nil, 0)
-		e.rows.AppendRange(rows, 0, rows.Len())
-		s.noteAppended(e, rows.Len())
+	if rows.Len() > 0 {
+		s.take(s.intakeFor(rows.Schema), rows)
 	}
 	s.shrink()
 	return context.Cause(s.ctx)
 }
 
-// appendPartitioned visits each extent once, since rows that go to many in turn would miss the cache at every value.
-func (s *Staging) appendPartitioned(rows *table.Rows, partition []*table.Column) {
-	var reached []*stagedExtent
-	var e *stagedExtent
-	for row := range rows.Len() {
-		if row == 0 || slices.ContainsFunc(partition, func(c *table.Column) bool { return !c.Same(row-1, row) }) {
-			e = s.extentFor(rows.Schema, partition, row)
-		}
-		if e.arriving == 0 {
-			reached = append(reached, e)
-			if e.arriving = len(reached); len(s.picks) < len(reached) {
-				s.picks = append(s.picks, nil)
-			}
-		}
-		s.picks[e.arriving-1] = append(s.picks[e.arriving-1], int32(row))
-	}
-	for i, e := range reached {
-		picked := s.picks[i]
-		appendPicked(e.rows, rows, picked)
-		e.arriving, s.picks[i] = 0, picked[:0]
-		s.noteAppended(e, len(picked))
-	}
-}
-
-// appendPicked copies some rows of src, given in rising order.
-func appendPicked(dst, src *table.Rows, picked []int32) {
-	if from, to := int(picked[0]), int(picked[len(picked)-1])+1; to-from == len(picked) {
-		dst.AppendRange(src, from, to)
-		return
-	}
-	for i := range src.Columns {
-		to, from := &dst.Columns[i], &src.Columns[i]
-		inBytes := from.Type.InBytes()
-		for _, row := range picked {
-			switch {
-			case from.Present[row] == 0:
-				to.AppendNull()
-			case inBytes:
-				to.AppendBytes(from.Bytes(int(row)))
-			default:
-				to.AppendInt(from.Ints[row])
-			}
-		}
-	}
-}
-
-// noteAppended takes account of e's last so many rows, and writes a row group if they fill one.
+// noteAppended takes account of the last so many rows in e's buffer, and writes a row group if they fill one.
 func (s *Staging) noteAppended(e *stagedExtent, count int) {
-	from, to := e.rows.Len()-count, e.rows.Len()
+	s.noteRows(e, run{e.rows, e.rows.Len() - count, e.rows.Len()})
+	if s.account(&e.footprint, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || e.rows.Len() >= groupRows) {
+		s.writeGroup(e, false)
+	}
+}
+
+// noteRows finds what an extent must say of its rows' batches.
+func (s *Staging) noteRows(e *stagedExtent, r run) {
 	if s.cursors != nil {
-		s.noteBatches(e, e.rows.Column(table.Batch), from, to)
-	} else if own := e.rows.Column(table.IngestedAt); own != nil {
-		e.Created = time.UnixMicro(max(e.Created.UnixMicro(), slices.Max(own.Ints[from:to]))).UTC()
+		s.noteBatches(e, r.rows.Column(table.Batch), r.from, r.to)
+	} else if own := r.rows.Column(table.IngestedAt); own != nil {
+		e.Created = time.UnixMicro(max(e.Created.UnixMicro(), slices.Max(own.Ints[r.from:r.to]))).UTC()
 	} else {
 		e.Created = s.time
-	}
-	if s.account(e, e.rows.Footprint()); e.footprint >= s.budget.group/2 && (e.rows.Size() >= s.budget.group || to >= groupRows) {
-		s.writeGroup(e, false)
 	}
 }
 
 // shrink keeps the buffers within the budget.
 func (s *Staging) shrink() {
 	overhead := extentBytes * len(s.extents)
+	if s.budget.exceeded(s.footprint, overhead) {
+		s.scatterAll()
+	}
 	for !s.Crowded() && s.budget.exceeded(s.footprint, overhead) {
 		largest := slices.MaxFunc(s.extents[s.sealed:], func(a, b *stagedExtent) int { return a.footprint - b.footprint })
 		if s.crowded = largest.footprint < s.budget.group/8; !s.crowded {
@@ -181,42 +134,31 @@ func (s *Staging) shrink() {
 	}
 }
 
-func (s *Staging) account(e *stagedExtent, footprint int) {
-	if grown := footprint - e.footprint; grown != 0 {
+// account changes a part of the staging's footprint.
+func (s *Staging) account(part *int, footprint int) {
+	if grown := footprint - *part; grown != 0 {
 		s.budget.buffered.Add(int64(grown))
-		s.footprint, e.footprint = s.footprint+grown, footprint
+		s.footprint, *part = s.footprint+grown, footprint
 	}
 }
 
-func (s *Staging) extentFor(schema *table.Schema, partition []*table.Column, row int) *stagedExtent {
-	number := slices.Index(s.schemas, schema)
-	if number < 0 {
-		number, s.schemas = len(s.schemas), append(s.schemas, schema)
+// bufferOf returns an extent's own buffer. A spare one is large, so a partition must first have shown that it needs it.
+func (s *Staging) bufferOf(e *stagedExtent) *table.Rows {
+	if e.rows == nil && (len(e.Partition) == 0 || e.written != nil) {
+		e.rows = s.lake.spareBuffer(e.schema)
+	} else if e.rows == nil {
+		e.rows = table.NewRows(e.schema)
 	}
-	s.key = strconv.AppendInt(s.key[:0], int64(number), 10)
-	for _, c := range partition {
-		if s.key = append(s.key, '/', c.Present[row]); c.Type.InBytes() {
-			s.key = append(append(strconv.AppendInt(s.key, int64(len(c.Bytes(row))), 10), ':'), c.Bytes(row)...)
-		} else {
-			s.key = strconv.AppendInt(s.key, c.Ints[row], 10)
-		}
+	return e.rows
+}
+
+// spareBuffer returns an empty buffer, which may have room from an earlier use.
+func (l *Lake) spareBuffer(schema *table.Schema) *table.Rows {
+	if rows, ok := l.spareRows(schema).Get().(*table.Rows); ok && slices.Equal(rows.Schema.Fields, schema.Fields) {
+		rows.Schema = schema
+		return rows
 	}
-	e := s.byKey[string(s.key)]
-	if e == nil {
-		e = &stagedExtent{Extent: journal.Extent{ID: s.draft.newID(), Table: schema.Name}}
-		for _, c := range partition {
-			s.scanner.Arena.Reset()
-			e.Partition = append(e.Partition, strings.Clone(c.PartitionText(row, &s.scanner)))
-		}
-		s.byKey[string(s.key)], s.extents = e, append(s.extents, e)
-	}
-	if e.rows == nil && (len(partition) == 0 || e.written != nil) {
-		e.rows, _ = s.lake.spareRows(schema).Get().(*table.Rows)
-	}
-	if e.rows == nil || e.rows.Schema != schema {
-		e.rows = table.NewRows(schema)
-	}
-	return e
+	return table.NewRows(schema)
 }
 
 func (l *Lake) spareRows(schema *table.Schema) *sync.Pool {
@@ -226,7 +168,7 @@ func (l *Lake) spareRows(schema *table.Schema) *sync.Pool {
 
 // writeGroup hands e's buffered rows to the background. last also finishes the file.
 func (s *Staging) writeGroup(e *stagedExtent, last bool) {
-	rows, weight := e.rows, int64(min(e.footprint, s.budget.encodingSize))
+	runs, rows, weight := e.runs, e.rows, int64(min(e.footprint+e.inRuns, s.budget.encodingSize))
 	if s.budget.encoding.Acquire(s.ctx, weight) != nil {
 		s.crowded = true // the staging has failed, and takes no more
 		return
@@ -235,14 +177,14 @@ func (s *Staging) writeGroup(e *stagedExtent, last bool) {
 	if previous == nil {
 		s.openFiles++
 	}
-	s.account(e, 0)
-	e.rows, e.written = nil, written
+	s.account(&e.footprint, 0)
+	e.runs, e.inRuns, e.rows, e.written = nil, 0, nil, written
 	s.writes.Go(func() (err error) {
 		release := sync.OnceFunc(func() { s.budget.encoding.Release(weight) })
 		defer release()
 		var group *extent.RowGroup
-		if rows != nil {
-			if group, err = s.encode(rows); err != nil {
+		if rows != nil || runs != nil {
+			if group, err = s.encode(runs, rows); err != nil {
 				return err
 			}
 		}
@@ -265,9 +207,20 @@ func (s *Staging) writeGroup(e *stagedExtent, last bool) {
 	})
 }
 
-func (s *Staging) encode(rows *table.Rows) (*extent.RowGroup, error) {
+// encode makes a row group of the runs, which it forgets, and then the rows.
+func (s *Staging) encode(runs []run, rows *table.Rows) (*extent.RowGroup, error) {
+	if len(runs) > 0 {
+		all := s.lake.spareBuffer(runs[0].rows.Schema)
+		for _, r := range runs {
+			all.AppendRange(r.rows, r.from, r.to)
+		}
+		if clear(runs); rows != nil {
+			all.AppendRange(rows, 0, rows.Len())
+		}
+		rows = all
+	}
 	group, err := s.lake.encoders.Encode(rows, s.constants)
-	if rows.Size() >= s.budget.group/4 {
+	if len(runs) > 0 || rows.Size() >= s.budget.group/4 {
 		rows.Truncate(0)
 		s.lake.spareRows(rows.Schema).Put(rows)
 	}
@@ -302,11 +255,12 @@ func (e *stagedExtent) finish() error {
 
 // Seal ends the extents so far, and returns once the buffers are empty.
 func (s *Staging) Seal() {
+	s.scatterAll()
 	for _, e := range s.extents[s.sealed:] {
 		s.writeGroup(e, true)
 	}
-	s.sealed = len(s.extents)
-	clear(s.byKey)
+	s.sealed, s.intakes = len(s.extents), nil
+	s.account(&s.shared, 0)
 }
 
 // Finish follows Seal, and returns once the extents are durable. After an error, call Discard.
@@ -328,9 +282,11 @@ func (s *Staging) Finish() ([]journal.Extent, error) {
 func (s *Staging) Discard(ctx context.Context) {
 	s.cancel()
 	_ = s.writes.Wait()
+	s.budget.buffered.Add(-int64(s.footprint))
+	s.footprint = 0
 	var written []journal.Extent
 	for _, e := range s.extents {
-		if s.account(e, 0); e.out != nil {
+		if e.out != nil {
 			e.out.Abandon()
 		}
 		if e.written != nil {

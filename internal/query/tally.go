@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"encoding/binary"
 
 	"streamer/internal/table"
 	"streamer/internal/value"
@@ -27,7 +26,10 @@ func (q Query) tally(ctx context.Context, lake *sink.Lake, r sink.Reading, times
 		clear(seen)
 		found = found[:0]
 		for row := range rows.Len() {
-			key = appendStored(key[:0], columns, row)
+			key = key[:0]
+			for _, c := range columns {
+				key = c.AppendKey(key, row)
+			}
 			if i, known := seen[string(key)]; known {
 				found[i].count++
 			} else {
@@ -46,16 +48,4 @@ func (q Query) tally(ctx context.Context, lake *sink.Lake, r sink.Reading, times
 		}
 		return nil
 	})
-}
-
-func appendStored(key []byte, columns []*table.Column, row int) []byte {
-	for _, c := range columns {
-		if key = append(key, c.Present[row]); len(c.Ints) > 0 {
-			key = binary.LittleEndian.AppendUint64(key, uint64(c.Ints[row]))
-		} else {
-			text := c.Bytes(row)
-			key = append(binary.LittleEndian.AppendUint32(key, uint32(len(text))), text...)
-		}
-	}
-	return key
 }

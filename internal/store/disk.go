@@ -9,8 +9,12 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Disk is a Store in a folder of a file system that has hard links.
@@ -18,10 +22,13 @@ type Disk struct {
 	fs FileSystem
 	// durable holds the folders whose whole path this process has synced.
 	durable sync.Map
+	scratch sharedSync
 }
 
 // NewDisk returns the Store in fileSystem's root, which is made by the first write.
-func NewDisk(fileSystem FileSystem) *Disk { return &Disk{fs: fileSystem} }
+func NewDisk(fileSystem FileSystem) *Disk {
+	return &Disk{fs: fileSystem, scratch: sharedSync{turn: make(chan struct{}, 1)}}
+}
 
 // Get implements Store.
 func (d *Disk) Get(_ context.Context, key string) ([]byte, error) {
@@ -46,7 +53,11 @@ func (d *Disk) Create(_ context.Context, key string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &diskWriter{file, d.fs, path.Dir(key)}, nil
+	w := &diskWriter{file, func() error { return d.fs.SyncFolder(path.Dir(key)) }}
+	if alone, seen := w.syncFolder, d.scratch.begun.Load(); path.Dir(key) == Scratch {
+		w.syncFolder = func() error { return d.scratch.after(seen, alone) }
+	}
+	return w, nil
 }
 
 func (d *Disk) create(key string) (file File, err error) {
@@ -59,15 +70,35 @@ func (d *Disk) create(key string) (file File, err error) {
 
 type diskWriter struct {
 	File
-	fs     FileSystem
-	folder string
+	syncFolder func() error
+}
+
+// sharedSync lets one sync of a folder serve every file that was made in it before the sync began.
+type sharedSync struct {
+	begun atomic.Int64
+	// turn's token is held during a sync, and guards succeeded, the number of the last that did.
+	turn      chan struct{}
+	succeeded int64
+}
+
+// after returns once a sync has succeeded that is not among the first so many.
+func (s *sharedSync) after(seen int64, sync func() error) (err error) {
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	if s.succeeded <= seen {
+		number := s.begun.Add(1)
+		if err = sync(); err == nil {
+			s.succeeded = number
+		}
+	}
+	return err
 }
 
 func (w *diskWriter) Finish() error {
 	if err := errors.Join(w.Sync(), w.Close()); err != nil {
 		return err
 	}
-	return w.fs.SyncFolder(w.folder)
+	return w.syncFolder()
 }
 
 func (w *diskWriter) Abandon() { _ = w.Close() }
@@ -218,14 +249,16 @@ func (d *Disk) makeFolders(folders ...string) error {
 }
 
 func (d *Disk) syncFolders(folders []string) error {
-	synced := map[string]bool{}
-	for _, folder := range folders {
-		if !synced[folder] {
-			if err := d.fs.SyncFolder(folder); err != nil && !errors.Is(err, fs.ErrNotExist) { // an empty one may be removed at any time
+	const atOnce = 16
+	var syncs errgroup.Group
+	syncs.SetLimit(atOnce)
+	for _, folder := range slices.Compact(slices.Sorted(slices.Values(folders))) {
+		syncs.Go(func() error {
+			if err := d.fs.SyncFolder(folder); !errors.Is(err, fs.ErrNotExist) { // an empty one may be removed at any time
 				return err
 			}
-			synced[folder] = true
-		}
+			return nil
+		})
 	}
-	return nil
+	return syncs.Wait()
 }

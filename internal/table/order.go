@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"strings"
 )
@@ -37,10 +38,38 @@ func (c *Column) AppendFrom(src *Column, row int) {
 // AppendPicked copies the listed rows of src, whose first columns are r's.
 func (r *Rows) AppendPicked(src *Rows, rows []int32) {
 	for i := range r.Columns {
+		c, s := &r.Columns[i], &src.Columns[i]
+		if pick(&c.Present, s.Present, rows); !c.Type.InBytes() {
+			pick(&c.Ints, s.Ints, rows)
+			continue
+		}
+		at, ends := uint32(len(c.Data)), lengthen(&c.Ends, len(rows))
+		end := at
+		for k, row := range rows {
+			end += s.Ends[row] - s.start(int(row))
+			ends[k] = end
+		}
+		lengthen(&c.Data, int(end-at))
 		for _, row := range rows {
-			r.Columns[i].AppendFrom(&src.Columns[i], int(row))
+			at += uint32(copy(c.Data[at:], s.Data[s.start(int(row)):s.Ends[row]]))
 		}
 	}
+}
+
+func pick[T byte | int64](dst *[]T, src []T, rows []int32) {
+	added := lengthen(dst, len(rows))
+	for k, row := range rows {
+		added[k] = src[row]
+	}
+}
+
+// AppendKey appends bytes that only an equal value of the column gives, also when other keys follow.
+func (c *Column) AppendKey(key []byte, row int) []byte {
+	if key = append(key, c.Present[row]); !c.Type.InBytes() {
+		return binary.LittleEndian.AppendUint64(key, uint64(c.Ints[row]))
+	}
+	text := c.Bytes(row)
+	return append(binary.LittleEndian.AppendUint32(key, uint32(len(text))), text...)
 }
 
 // Column returns the named column, or nil.

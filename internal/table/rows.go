@@ -112,29 +112,29 @@ func (r *Rows) Truncate(n int) {
 	}
 }
 
-// extend is append that doubles, where append's quarters would copy a large buffer five times over.
-func extend[T byte | uint32 | int64](dst, src []T) []T {
-	if need := len(dst) + len(src); need > cap(dst) {
-		dst = append(make([]T, 0, max(need, 2*len(dst))), dst...)
+// lengthen adds elements of arbitrary content, and returns them. It doubles, where append's quarters would copy a large buffer five times over.
+func lengthen[T byte | uint32 | int64](s *[]T, count int) []T {
+	old := len(*s)
+	if old+count > cap(*s) {
+		*s = append(make([]T, 0, max(old+count, 2*old)), *s...)
 	}
-	return append(dst, src...)
+	*s = (*s)[:old+count]
+	return (*s)[old:]
 }
 
 // AppendRange copies rows from up to to of src, which has the same schema.
 func (r *Rows) AppendRange(src *Rows, from, to int) {
 	for i := range r.Columns {
 		c, s := &r.Columns[i], &src.Columns[i]
-		c.Present = extend(c.Present, s.Present[from:to])
-		if !c.Type.InBytes() {
-			c.Ints = extend(c.Ints, s.Ints[from:to])
+		if copy(lengthen(&c.Present, to-from), s.Present[from:to]); !c.Type.InBytes() {
+			copy(lengthen(&c.Ints, to-from), s.Ints[from:to])
 			continue
 		}
-		shift := uint32(len(c.Data)) - s.start(from)
-		c.Data = extend(c.Data, s.Data[s.start(from):s.start(to)])
-		old := len(c.Ends)
-		c.Ends = extend(c.Ends, s.Ends[from:to])
-		for k := range c.Ends[old:] {
-			c.Ends[old+k] += shift
+		shift, data := uint32(len(c.Data))-s.start(from), s.Data[s.start(from):s.start(to)]
+		copy(lengthen(&c.Data, len(data)), data)
+		ends := lengthen(&c.Ends, to-from)
+		for k, end := range s.Ends[from:to][:len(ends)] {
+			ends[k] = end + shift
 		}
 	}
 }
