@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -248,17 +249,28 @@ func (d *Disk) makeFolders(folders ...string) error {
 	return nil
 }
 
+// syncFolders syncs parents first: a file that is moved for good into a folder that is not yet durable would be lost with it.
 func (d *Disk) syncFolders(folders []string) error {
 	const atOnce = 16
-	var syncs errgroup.Group
-	syncs.SetLimit(atOnce)
+	byDepth := map[int][]string{}
 	for _, folder := range slices.Compact(slices.Sorted(slices.Values(folders))) {
-		syncs.Go(func() error {
-			if err := d.fs.SyncFolder(folder); !errors.Is(err, fs.ErrNotExist) { // an empty one may be removed at any time
-				return err
-			}
-			return nil
-		})
+		depth := len(parentsOf(folder))
+		byDepth[depth] = append(byDepth[depth], folder)
 	}
-	return syncs.Wait()
+	for _, depth := range slices.Sorted(maps.Keys(byDepth)) {
+		var syncs errgroup.Group
+		syncs.SetLimit(atOnce)
+		for _, folder := range byDepth[depth] {
+			syncs.Go(func() error {
+				if err := d.fs.SyncFolder(folder); !errors.Is(err, fs.ErrNotExist) { // an empty one may be removed at any time
+					return err
+				}
+				return nil
+			})
+		}
+		if err := syncs.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
