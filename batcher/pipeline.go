@@ -133,6 +133,7 @@ func (p *Pipeline) follow(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			p.workers.rest()
 			if err := p.catchUp(ctx); ctx.Err() == nil {
 				p.Health.Report(faultPublishing, err)
 			}

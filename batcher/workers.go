@@ -18,6 +18,8 @@ type workers struct {
 	memorySize int64
 	// fit is how many messages like the last ones a runner can take without stopping to hand over its rows.
 	fit atomic.Int64
+	// used says that a job has started since the last call of rest.
+	used atomic.Bool
 }
 
 func newWorkers(p *Pipeline) *workers {
@@ -49,6 +51,13 @@ func (w *workers) forget() {
 	}
 }
 
+// rest forgets the runners, and so their buffers, if none has had a job since it was last called.
+func (w *workers) rest() {
+	if !w.used.Swap(false) {
+		w.forget()
+	}
+}
+
 // start runs job on a free worker, waiting for one.
 func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job func(*policies.Runner)) error {
 	const swelling = 8 // from bytes to their index and rows
@@ -57,6 +66,7 @@ func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job fun
 		return context.Cause(ctx)
 	}
 	runner := <-w.idle
+	w.used.Store(true)
 	go func() {
 		if runner == nil || runner.Plan() != b.plan {
 			runner = b.plan.NewRunner(b.input)

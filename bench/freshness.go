@@ -52,16 +52,20 @@ func (t trial) measureDaemon(ctx context.Context) error {
 	w := watcher{lake: t.lake(), links: filepath.Join(t.dir, "seen"), versions: map[string]int{}, files: map[string][]published{}}
 	followed := make(chan error, 1)
 	go func() { followed <- w.follow(t.records) }()
-	produced, began := make([]time.Time, 0, t.records), time.Now()
-	err = produce(ctx, client, t.input, func() {
-		time.Sleep(time.Until(began.Add(time.Duration(float64(len(produced)) / perSecond * float64(time.Second)))))
-		produced = append(produced, time.Now())
-	})
+	sent, stored, began := make([]time.Duration, t.records), make([]time.Duration, t.records), time.Now()
+	err = produce(ctx, client, t.input, func(line int) {
+		const atOnce = 100 // since the producer shares the cores
+		if sent[line] = sent[line-line%atOnce]; line%atOnce == 0 {
+			time.Sleep(time.Until(began.Add(time.Duration(float64(line) / perSecond * float64(time.Second)))))
+			sent[line] = time.Since(began)
+		}
+	}, func(line int) { stored[line] = time.Since(began) })
 	fmt.Printf("produced  %.0f records/s of the %.0f intended, with max_age %s\n", float64(t.records)/time.Since(began).Seconds(), perSecond, maxAge)
 	if err := errors.Join(err, <-followed); err != nil {
 		return err
 	}
-	return errors.Join(measureIdle(daemon.Pid, "after the load"), reportDelays(produced, w.files))
+	return errors.Join(measureIdle(daemon.Pid, "after the load"),
+		reportDelays("it was sent", began, sent, w.files), reportDelays("the broker had it", began, stored, w.files))
 }
 
 func (t trial) startDaemon() (*os.Process, error) {
@@ -78,9 +82,10 @@ func (t trial) startDaemon() (*os.Process, error) {
 	return command.Process, err
 }
 
-// reportDelays prints, for each table, the times from producing a record to the publishing of its rows.
+// reportDelays prints, for each table, the times from a moment of each record, given since began, to the publishing of its rows.
 // Every shop table has the event's ts, which rises with each record, so its rank among the events finds the record.
-func reportDelays(produced []time.Time, files map[string][]published) error {
+func reportDelays(moment string, began time.Time, produced []time.Duration, files map[string][]published) error {
+	fmt.Printf("from when %s:\n", moment)
 	var order []int64
 	for _, table := range shopTables {
 		var stamps []int64
@@ -107,7 +112,7 @@ func reportDelays(produced []time.Time, files map[string][]published) error {
 		delays := make([]int64, len(stamps))
 		for i, stamp := range stamps {
 			record, _ := slices.BinarySearch(order, stamp)
-			delays[i] = seen[i].Sub(produced[record]).Milliseconds()
+			delays[i] = (seen[i].Sub(began) - produced[record]).Milliseconds()
 		}
 		slices.Sort(delays)
 		n := len(delays)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -50,23 +51,30 @@ func load(ctx context.Context, broker, topic, input string) error {
 		return err
 	}
 	defer client.Close()
-	return produce(ctx, client, input, func() {})
+	return produce(ctx, client, input, func(int) {}, func(int) {})
 }
 
-// produce sends each line of the input, calling pace before it.
-func produce(ctx context.Context, client *kgo.Client, input string, pace func()) error {
+// produce sends each line of the input. It calls pace with its number before that, and stored once the broker has it.
+func produce(ctx context.Context, client *kgo.Client, input string, pace, stored func(line int)) error {
 	file, err := os.Open(input)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	first, lines := kgo.AbortingFirstErrPromise(client), bufio.NewScanner(file)
+	var refused error // promises are called one at a time
+	lines := bufio.NewScanner(file)
 	lines.Buffer(make([]byte, 1<<20), 1<<20) // a broker takes no larger message
-	for lines.Scan() {
-		pace()
-		client.Produce(ctx, kgo.StringRecord(lines.Text()), first.Promise())
+	for line := 0; lines.Scan(); line++ {
+		pace(line)
+		client.Produce(ctx, kgo.StringRecord(lines.Text()), func(_ *kgo.Record, err error) {
+			stored(line)
+			refused = cmp.Or(refused, err)
+		})
 	}
-	return errors.Join(lines.Err(), first.Err())
+	if err := client.Flush(ctx); err != nil {
+		return err
+	}
+	return errors.Join(lines.Err(), refused)
 }
 
 func (t trial) editConfig(edit func(config string) string) error {

@@ -144,10 +144,10 @@ func Python(env []string, script string, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// Build compiles the program into dir.
+// Build compiles the program into dir, with what the packages leave out left out.
 func Build(dir string) (binary string, err error) {
 	binary = filepath.Join(dir, "streamer")
-	build := exec.Command("go", "build", "-o", binary, "./cmd/streamer")
+	build := exec.Command("go", "build", "-tags", "disable_grpc_modules", "-o", binary, "./cmd/streamer")
 	build.Dir = Root()
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building streamer: %w\n%s", err, out)

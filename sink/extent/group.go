@@ -28,17 +28,14 @@ type chunk struct {
 	err    error
 }
 
-// Encoders has an encoder for each core, and so bounds how many columns are encoded at once.
-type Encoders chan *encoder
+// Encoders has a token for each core, and so bounds how many columns are encoded at once.
+type Encoders chan struct{}
 
-// NewEncoders returns Encoders, which take no memory until they are used.
-func NewEncoders() Encoders {
-	all := make(Encoders, runtime.GOMAXPROCS(0))
-	for range cap(all) {
-		all <- new(encoder)
-	}
-	return all
-}
+// NewEncoders returns Encoders.
+func NewEncoders() Encoders { return make(Encoders, runtime.GOMAXPROCS(0)) }
+
+// spareEncoders lets an idle process give their memory back.
+var spareEncoders = sync.Pool{New: func() any { return new(encoder) }}
 
 // Encode encodes rows without their partition columns, then a column for each of constants that they lack. constants has one row.
 func (all Encoders) Encode(rows, constants *table.Rows) (_ *RowGroup, err error) {
@@ -60,11 +57,13 @@ func (all Encoders) Encode(rows, constants *table.Rows) (_ *RowGroup, err error)
 	var cores sync.WaitGroup
 	for range min(1+rows.Size()/bytesWorthACore, cap(all)) {
 		cores.Go(func() {
-			e := <-all
+			all <- struct{}{}
+			e := spareEncoders.Get().(*encoder) //nolint:forcetypeassert // the pool holds nothing else
 			for i := int(taken.Add(1)) - 1; i < len(columns); i = int(taken.Add(1)) - 1 {
 				e.encode(&g.chunks[i], columns[i], rows.Len(), i >= own)
 			}
-			all <- e
+			spareEncoders.Put(e)
+			<-all
 		})
 	}
 	cores.Wait()
