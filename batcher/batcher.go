@@ -156,7 +156,7 @@ func (b *batcher) dispatch(chunk consumer.Chunk, size int64) {
 
 func (b *batcher) run(runner *policies.Runner, open *batch, chunk consumer.Chunk, output policies.Output) error {
 	if chunk.Rows != nil {
-		_, err := runner.RunRows(open.Batch, chunk.Rows, chunk.Policy, output)
+		_, err := runner.RunRows(open.Batch, policies.Stored{Rows: chunk.Rows, Policy: chunk.Policy, Whole: chunk.Whole}, output)
 		return err
 	}
 	size, err := runner.Run(open.Batch, chunk.Origin, chunk.Messages, output)

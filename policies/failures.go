@@ -154,7 +154,7 @@ func (r *Runner) retry(f failure) string {
 
 // failPolicy records a policy that gave no rows for one of its source, and returns the size of the payload.
 func (r *Runner) failPolicy(policy *policyPlan, input addedRow, err error) int {
-	payload := payloadOf(input.whole(r.machine.Arena))
+	payload := payloadOf(r.whole(input))
 	r.fail(failure{stage: stagePolicy, err: err, policy: policy, payload: payload, format: config.JSON, inputTable: policy.Source, alone: true})
 	return len(payload)
 }

@@ -139,16 +139,18 @@ func (r *Runner) unwrap(values []value.Value) (records []value.Value, err error)
 			arena.Tainted = r.unwrapped.Tainted
 		}
 	}()
+	r.kept = r.kept[:0]
 	for _, v := range values {
-		err := r.records.Run(v, func(record value.Value) error {
-			if records = append(records, record); len(records) > int(r.plan.config.Limits.MaxOutputs) {
-				return errTooManyOutputs
-			}
-			return r.machine.CheckWritable(record)
-		})
-		if err != nil {
+		if err := r.records.Run(v, r.keep); err != nil {
 			return nil, err
 		}
 	}
-	return records, nil
+	return r.kept, nil
+}
+
+func (r *Runner) keepRecord(record value.Value) error {
+	if r.kept = append(r.kept, record); len(r.kept) > int(r.plan.config.Limits.MaxOutputs) {
+		return errTooManyOutputs
+	}
+	return r.machine.CheckWritable(record)
 }

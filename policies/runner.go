@@ -1,7 +1,6 @@
 package policies
 
 import (
-	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -33,8 +32,10 @@ type Runner struct {
 	machine *jq.Machine
 
 	decoder, keyDecoder *format.Decoder
-	// unwrapped holds the records that the records expression made of the present message.
+	// kept lists the records that the records expression made of the present message, and unwrapped holds them.
 	unwrapped value.Arena
+	kept      []value.Value
+	keep      func(value.Value) error
 	// Each of these may be nil.
 	records, chooseTable, chooseFormat *jq.Program
 
@@ -82,10 +83,10 @@ type Runner struct {
 }
 
 type addedRow struct {
-	rows *table.Rows // nil if nothing was appended
-	// stored is set instead of rows for a row of the lake.
-	stored *table.Rows
-	index  int
+	rows  *table.Rows // nil if nothing was appended
+	index int
+	// isStored says that it is the present row of the lake.
+	isStored bool
 	// counted is the shape whose unread keys were counted for the row, if any were.
 	counted *shape
 	// by is the policy that gave the row, if one did.
@@ -96,12 +97,13 @@ type addedRow struct {
 }
 
 // whole returns the row with the columns that its readers do not look at.
-func (a addedRow) whole(arena *value.Arena) value.Value {
-	rows := cmp.Or(a.rows, a.stored)
-	if rows == nil || rows.Schema.Raw {
+func (r *Runner) whole(a addedRow) value.Value {
+	if a.isStored {
+		return r.storedInput.wholeRow()
+	} else if a.rows == nil || a.rows.Schema.Raw {
 		return a.row
 	}
-	row, _ := rows.Object(a.index, &value.Scanner{Arena: arena}) // text that was just encoded scans
+	row, _ := a.rows.Object(a.index, &value.Scanner{Arena: r.machine.Arena}) // text that was just encoded scans
 	return row
 }
 
@@ -133,7 +135,7 @@ func (p *Plan) NewRunner(source *config.Source) *Runner {
 	}
 	r.machine.Meta = func() value.Value {
 		if in := r.storedInput; r.meta.IsNull() && in != nil {
-			r.meta = StoredMeta(in.rows, in.row, &in.scanner)
+			r.meta = StoredMeta(in.Rows, in.row, &in.scanner)
 		} else if r.meta.IsNull() {
 			if r.meta = r.origin.Meta(r.machine.Arena, r.message, r.index); r.hasKey {
 				r.meta.Members()[format.MetaKey].Value = r.key
@@ -148,6 +150,7 @@ func (p *Plan) NewRunner(source *config.Source) *Runner {
 		return r.machine.Compile(e)
 	}
 	r.records, r.chooseTable, r.chooseFormat = compile(in.records), compile(in.table), compile(in.format)
+	r.keep = r.keepRecord
 	r.build()
 	return r
 }
@@ -247,6 +250,7 @@ func (r *Runner) release() {
 	r.machine.Arena.Release()
 	r.rowArena.Release()
 	r.unwrapped.Release()
+	r.kept = nil
 	r.added, r.message, r.output, r.runRest, r.storedInput, r.stamping = nil, nil, nil, nil, nil, false
 }
 
@@ -452,7 +456,7 @@ func (r *Runner) addRow(t *target, v value.Value, by *reader) (fault *misfit) {
 	}
 	r.added = slices.Grow(r.added, 1)[:len(r.added)+1]
 	added := &r.added[len(r.added)-1]
-	added.rows, added.stored, added.index, added.counted, added.by, added.readers, added.row = rows, nil, index, counted, by, t.readers, v
+	added.rows, added.isStored, added.index, added.counted, added.by, added.readers, added.row = rows, false, index, counted, by, t.readers, v
 	t.passed = true
 	r.machine.Arena.Used += addedRowBytes
 	return nil

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,13 +12,56 @@ import (
 	"streamer/internal/value"
 )
 
-// storedInput is rows of the lake that a Runner is running on.
+// Stored is rows of the lake to run on.
+type Stored struct {
+	Rows *table.Rows
+	// Policy, if set, is run alone, on rows of its source or on its rows of _failures; the rows have Columns, and
+	// what is made of them keeps their ingestion times. Otherwise each row is a record.
+	Policy journal.Policy
+	// Whole is set if Rows has only the columns that jq reads. It gives the rows with all, for a failure's payload.
+	Whole func() (*table.Rows, error)
+}
+
+// storedInput is the rows that a Runner is running on.
 type storedInput struct {
-	rows *table.Rows
-	// own is rows without the batch's columns, and row the one being run.
-	own     table.Rows
+	Stored
+	// row is the one being run, and view gives what jq reads of it.
 	row     int
+	view    *table.View
 	scanner value.Scanner
+	// whole is what Whole gave, with err, which ends the run.
+	whole *table.Rows
+	err   error
+}
+
+// own leaves out the batch's columns, where a policy's input has them.
+func (in *storedInput) own(rows *table.Rows) []table.Field {
+	if in.Policy.Table == "" {
+		return rows.Schema.Fields
+	}
+	return rows.Schema.Fields[:len(rows.Columns)-len(table.BatchFields)]
+}
+
+// wholeRow returns the present row with all of its columns.
+func (in *storedInput) wholeRow() (row value.Value) {
+	if in.whole == nil && in.Whole != nil {
+		in.whole, in.err = in.Whole()
+	}
+	if rows := cmp.Or(in.whole, in.Rows); in.err == nil {
+		row, in.err = table.NewView(in.own(rows), nil, true).Object(rows, in.row, &in.scanner)
+	}
+	return row
+}
+
+// Narrow returns those of Columns that a policy reads, or nil if it needs them all.
+func (p *Plan) Narrow(id journal.Policy) []table.Field {
+	keys, whole := p.policy(id).query.Reads()
+	if whole || p.tables[id.Source].Raw() {
+		return nil
+	}
+	return slices.DeleteFunc(p.Columns(id.Source), func(f table.Field) bool {
+		return !slices.Contains(keys, f.Name) && !slices.Contains(table.BatchFields, f)
+	})
 }
 
 // Columns returns those that RunRows needs of a table of the config, or of _failures.
@@ -28,28 +72,30 @@ func (p *Plan) Columns(name string) []table.Field {
 	return p.grown.Load().of(p.tables[name]).schema.Stored().Fields
 }
 
-// RunRows is Run for stored rows. Given a policy, it runs that alone, on rows of its source or on its rows of _failures;
-// the rows have Columns, and what is made of them keeps their ingestion times. Otherwise each row is a record.
-func (r *Runner) RunRows(batch Batch, rows *table.Rows, policy journal.Policy, output Output) (size int, err error) {
+// RunRows is Run for stored rows.
+func (r *Runner) RunRows(batch Batch, stored Stored, output Output) (size int, err error) {
 	r.start(batch, format.Origin{Layout: format.Layout{Format: config.JSON}}, output)
 	defer r.release()
-	in := &storedInput{rows: rows, own: *rows, scanner: value.Scanner{Arena: r.machine.Arena}}
-	if r.storedInput, r.stamping = in, policy.Table != ""; r.stamping {
-		in.own.Columns = rows.Columns[:len(rows.Columns)-len(table.BatchFields)]
-	}
+	in, rows := &storedInput{Stored: stored, scanner: value.Scanner{Arena: r.machine.Arena}}, stored.Rows
+	r.storedInput, r.stamping, r.message = in, stored.Policy.Table != "", new(format.Message)
 	r.runRest = func(scout *Runner) (int, error) {
 		rest := table.NewRows(rows.Schema)
 		rest.AppendRange(rows, in.row, rows.Len())
-		return scout.RunRows(batch, rest, policy, discard)
+		return scout.RunRows(batch, Stored{Rows: rest, Policy: stored.Policy}, discard)
 	}
-	run := r.runStoredRecord
+	run, expr := r.runStoredRecord, r.input.records
 	if r.stamping {
-		run = r.policyRun(policy)
+		run, expr = r.policyRun(stored.Policy), r.plan.policy(stored.Policy).query
 	}
+	keys, whole := []string(nil), true
+	if expr != nil {
+		keys, whole = expr.Reads()
+	}
+	in.view = table.NewView(in.own(rows), keys, whole)
 	for ; in.row < rows.Len(); in.row++ {
 		r.counts.Messages++
-		if err := run(); err != nil {
-			return 0, err
+		if err := run(); err != nil || in.err != nil {
+			return 0, cmp.Or(err, in.err)
 		}
 	}
 	err = r.flush()
@@ -62,15 +108,16 @@ func (r *Runner) runStoredRecord() error {
 	in.scanner.Arena = &r.rowArena // the row outlives its records
 	r.rowArena.Reset()
 	r.begin(0)
-	row, err := in.rows.Object(in.row, &in.scanner)
-	if err != nil {
+	row, err := in.view.Object(in.Rows, in.row, &in.scanner)
+	if r.alone = false; err != nil {
 		return err
 	}
-	r.message, r.alone = &format.Message{Record: row}, false
 	records := []value.Value{row}
 	if r.records != nil {
 		if records, err = r.unwrap(records); err != nil {
+			r.message.Record = in.wholeRow()
 			r.failMessage(stageRecords, err)
+			r.message.Record = value.Null
 			return r.flushIfFull(r.rowArena.Used)
 		}
 	}
@@ -80,7 +127,7 @@ func (r *Runner) runStoredRecord() error {
 // policyRun returns what runs a policy on the present stored row.
 func (r *Runner) policyRun(id journal.Policy) func() error {
 	in, planned := r.storedInput, r.plan.policy(id)
-	times, batches := in.rows.Column(table.IngestedAt), in.rows.Column(table.Batch)
+	times, batches := in.Rows.Column(table.IngestedAt), in.Rows.Column(table.Batch)
 	input := r.inputOf(planned)
 	return func() (err error) {
 		if in.row == 0 || !times.Same(in.row-1, in.row) {
@@ -104,31 +151,21 @@ func (r *Runner) policyRun(id journal.Policy) func() error {
 // inputOf returns what gives the present stored row as a policy sees it.
 func (r *Runner) inputOf(policy *policyPlan) func() (addedRow, error) {
 	in := r.storedInput
-	if payloads := in.rows.Column("payload"); in.rows.Schema.Name == table.Failures {
+	if payloads := in.Rows.Column("payload"); in.Rows.Schema.Name == table.Failures {
 		return func() (added addedRow, err error) {
 			added.row, err = in.scanner.Parse(payloads.Bytes(in.row))
 			return added, err
 		}
 	} else if r.plan.tables[policy.Source].Raw() {
 		return func() (added addedRow, err error) {
-			added.row, err = in.rows.Columns[0].Value(in.row, &in.scanner)
+			added.row, err = in.Rows.Columns[0].Value(in.row, &in.scanner)
 			return added, err
 		}
 	}
-	keys, whole := policy.query.Reads()
-	var read []int
-	for i := range in.own.Columns {
-		if whole || slices.Contains(keys, in.rows.Schema.Fields[i].Name) {
-			read = append(read, i)
-		}
-	}
-	return func() (_ addedRow, err error) {
-		members := r.machine.Arena.Members(len(read))
-		for at := 0; at < len(read) && err == nil; at++ {
-			members[at].Key = in.rows.Schema.Fields[read[at]].Name
-			members[at].Value, err = in.rows.Columns[read[at]].Value(in.row, &in.scanner)
-		}
-		return addedRow{stored: &in.own, index: in.row, row: value.Distinct(members)}, err
+	return func() (added addedRow, err error) {
+		added.isStored = true
+		added.row, err = in.view.Object(in.Rows, in.row, &in.scanner)
+		return added, err
 	}
 }
 
@@ -172,8 +209,8 @@ func stamped(schema *table.Schema) *table.Schema {
 
 // place names the present stored row for a person, and the source that it first came from.
 func (in *storedInput) place(source string) (_, origin string) {
-	if in.rows.Schema.Name == table.Failures {
-		return in.rows.Column("source").Bytes(in.row), in.rows.Column("origin").Bytes(in.row)
+	if in.Rows.Schema.Name == table.Failures {
+		return in.Rows.Column("source").Bytes(in.row), in.Rows.Column("origin").Bytes(in.row)
 	}
-	return source, "table " + in.rows.Schema.Name
+	return source, "table " + in.Rows.Schema.Name
 }

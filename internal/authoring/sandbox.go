@@ -68,7 +68,7 @@ func withoutPolicies(c *config.Config) *config.Config {
 func (s *Sandbox) Run(rows *table.Rows, row int) error {
 	one := table.NewRows(rows.Schema)
 	one.AppendRange(rows, row, row+1)
-	_, err := s.runner.RunRows(policies.Batch{ID: "trial", Time: s.Now}, one, s.policy, s.take)
+	_, err := s.runner.RunRows(policies.Batch{ID: "trial", Time: s.Now}, policies.Stored{Rows: one, Policy: s.policy}, s.take)
 	return err
 }
 

@@ -52,20 +52,36 @@ func (w *Work) Append(ctx context.Context, a Append) (err error) {
 	})
 }
 
-// feedRows leaves all the work on each row to the pipeline's workers. The query's Expr only skips extents.
+// feedRows leaves all the work on each row to the pipeline's workers. The query's Expr only skips extents and columns.
 func (w *Work) feedRows(ctx context.Context, from query.Query, to consumer.Receiver) error {
 	reading, err := from.Reading(ctx, w.Lake)
 	if err != nil {
 		return err
+	}
+	if from.Expr != nil && !reading.Table.Raw && from.Table != table.Failures { // whose other columns give $meta
+		if _, whole := from.Expr.Reads(); !whole {
+			reading.Narrow = reading.Columns
+		}
 	}
 	reading.Columns, reading.Keep = reading.Table.Stored().Fields, true // a failure's payload is the whole row
 	schema := &table.Schema{Name: from.Table, Fields: reading.Columns, Raw: reading.Table.Raw}
 	if from.OwnColumns {
 		schema.Fields = reading.Table.OwnFields()
 	}
+	records := func(whole *table.Rows) *table.Rows {
+		return &table.Rows{Schema: schema, Columns: from.Within(whole).Columns[:len(schema.Fields)]}
+	}
 	return w.Lake.Read(ctx, reading, func(part sink.Part) error {
-		w.advance(part.Rows.Len())
-		return to.Add(consumer.Chunk{Rows: &table.Rows{Schema: schema, Columns: from.Within(part.Rows).Columns[:len(schema.Fields)]}})
+		if w.advance(part.Rows.Len()); part.Whole == nil {
+			return to.Add(consumer.Chunk{Rows: records(part.Rows)})
+		}
+		return to.Add(consumer.Chunk{Rows: from.Within(part.Rows), Whole: func() (*table.Rows, error) {
+			whole, err := part.Whole()
+			if err != nil {
+				return nil, err
+			}
+			return records(whole), nil
+		}})
 	})
 }
 

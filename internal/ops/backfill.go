@@ -181,11 +181,12 @@ func (o *Operator) derive(ctx context.Context, draft *sink.Draft, state *journal
 			}
 			rows += int64(part.Rows.Len())
 			o.advance(part.Rows.Len())
-			return to.Add(consumer.Chunk{Rows: part.Rows, Policy: policy})
+			return to.Add(consumer.Chunk{Rows: part.Rows, Policy: policy, Whole: part.Whole})
 		}
 		for _, span := range spans {
 			extents := t.Each(ctx, o.Lake.Store, journal.Range{After: span.First - 1, UpTo: span.Last})
-			if err := o.Lake.Read(ctx, sink.Reading{Table: t.Schema, Extents: extents, Span: span, Columns: o.Plan.Columns(policy.Source), Keep: true}, each); err != nil {
+			reading := sink.Reading{Table: t.Schema, Extents: extents, Span: span, Columns: o.Plan.Columns(policy.Source), Narrow: o.Plan.Narrow(policy), Keep: true}
+			if err := o.Lake.Read(ctx, reading, each); err != nil {
 				return err
 			}
 		}

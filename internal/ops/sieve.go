@@ -211,6 +211,8 @@ func (o *Operator) predicate(expr *jq.Expr) matcher {
 	program, scanner := machine.Compile(expr), &value.Scanner{Arena: machine.Arena}
 	var input value.Value
 	var holds bool
+	var view *table.View
+	var viewed *table.Schema
 	judge := func(output value.Value) error {
 		if output.Truthy() && output.Kind() != value.KindBool && output != input && !sameJSON(output, input) {
 			return config.Errorf("the jq must give true or false, as in '.id == 7', or be a select(...), and it gave %s", output.Kind())
@@ -220,7 +222,10 @@ func (o *Operator) predicate(expr *jq.Expr) matcher {
 	}
 	m := matcher{may: expr.MayHold, matches: func(p sink.Part, row int) (_ bool, err error) {
 		machine.Arena.Reset()
-		if input, err = p.Rows.Object(row, scanner); err != nil {
+		if p.Rows.Schema != viewed {
+			view, viewed = table.NewView(p.Rows.Schema.Fields, nil, true), p.Rows.Schema
+		}
+		if input, err = view.Object(p.Rows, row, scanner); err != nil {
 			return false, err
 		}
 		machine.Arena.Used, holds = 0, false

@@ -36,7 +36,7 @@ func (r *summarizer) group(part hashPart, emit func(value.Value) error) error {
 		groups[""] = &group{states: make([]aggregateState, len(r.Values))}
 	}
 	err := r.each(func(result value.Value, at int) error {
-		if err := r.setKey(result, r.By); err != nil || part.mask != 0 && maphash.Bytes(r.seeds[0], r.key)&part.mask != part.ending {
+		if err := r.setKey(result, r.by); err != nil || part.mask != 0 && maphash.Bytes(r.seeds[0], r.key)&part.mask != part.ending {
 			return err
 		}
 		g := groups[string(r.key)]

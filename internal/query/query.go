@@ -287,11 +287,12 @@ func (q Query) scan(ctx context.Context, lake *sink.Lake, r sink.Reading, emit f
 			return next(row)
 		}
 	}
+	view := table.NewView(r.Columns, nil, true)
 	return lake.Read(ctx, r, func(p sink.Part) error {
 		rows := q.Within(p.Rows)
 		for n := range rows.Len() {
 			scanner.Arena.Reset()
-			row, err := rows.Object(n, &scanner)
+			row, err := view.Object(rows, n, &scanner)
 			if scanner.Arena.Used = 0; err == nil {
 				err = each(row)
 			}

@@ -59,6 +59,15 @@ type summarizer struct {
 	kept    bits
 	counted []bits
 	key     []byte
+	// by and distinctBy find the keys of By and DistinctBy.
+	by, distinctBy []value.Key
+}
+
+func finders(names []string) (keys []value.Key) {
+	for _, name := range names {
+		keys = append(keys, value.Key{Name: value.Name(name)})
+	}
+	return keys
 }
 
 // bits is a set of positions. It is all that a summary holds for each result.
@@ -75,9 +84,10 @@ func (b *bits) set(at int) {
 
 func (s *Summary) run(machine *jq.Machine, scan func(func(value.Value) error) error, emit func(value.Value) error) (err error) {
 	r := &summarizer{Summary: s, scan: scan, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}}
+	r.by, r.distinctBy = finders(s.By), finders(s.DistinctBy)
 	r.programs, r.counted = make([]*jq.Program, len(s.Values)), make([]bits, len(s.Values))
 	if len(s.DistinctBy) > 0 {
-		r.kept, err = r.firsts(func(result value.Value) (bool, error) { return true, r.setKey(result, s.DistinctBy) })
+		r.kept, err = r.firsts(func(result value.Value) (bool, error) { return true, r.setKey(result, r.distinctBy) })
 	}
 	if s.passesRows() && err == nil {
 		return r.each(func(result value.Value, _ int) error { return emit(result) })
@@ -90,7 +100,7 @@ func (s *Summary) run(machine *jq.Machine, scan func(func(value.Value) error) er
 			r.counted[i], err = r.firsts(func(result value.Value) (bool, error) {
 				v, err := r.argument(i, result)
 				if err == nil {
-					err = cmp.Or(r.setKey(result, s.By), r.addToKey(v))
+					err = cmp.Or(r.setKey(result, r.by), r.addToKey(v))
 				}
 				return !v.IsNull(), err
 			})
@@ -115,13 +125,13 @@ func (r *summarizer) each(use func(result value.Value, at int) error) error {
 var keyEncoder = value.Encoder{Sorted: true, Inexact: value.AsText}
 
 // setKey makes the key of some of a result's values.
-func (r *summarizer) setKey(result value.Value, keys []string) (err error) {
+func (r *summarizer) setKey(result value.Value, keys []value.Key) (err error) {
 	if len(keys) > 0 && result.Kind() != value.KindObject {
 		return fmt.Errorf("grouping needs objects, and the expression gave %s", result.Preview())
 	}
 	r.key = r.key[:0]
 	for i := 0; i < len(keys) && err == nil; i++ {
-		err = r.addToKey(result.Get(keys[i]))
+		err = r.addToKey(keys[i].In(result))
 	}
 	return err
 }

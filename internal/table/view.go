@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/base64"
 	"math"
+	"slices"
 
 	"streamer/internal/value"
 )
@@ -53,4 +54,41 @@ func (r *Rows) Object(row int, scanner *value.Scanner) (value.Value, error) {
 		members[i] = value.Member{Key: r.Schema.Fields[i].Name, Value: v}
 	}
 	return value.Distinct(members), nil
+}
+
+// View makes objects of rows of one schema, with only the columns that somebody looks at.
+type View struct {
+	columns []int
+	shape   *value.Shape
+}
+
+// NewView takes the fields that are among keys, or all of them if whole is set.
+func NewView(fields []Field, keys []string, whole bool) *View {
+	v := new(View)
+	var names []string
+	for i, field := range fields {
+		if whole || slices.Contains(keys, field.Name) {
+			v.columns, names = append(v.columns, i), append(names, field.Name)
+		}
+	}
+	v.shape = value.NewShape(names)
+	return v
+}
+
+// Object is Rows.Object.
+func (v *View) Object(rows *Rows, row int, scanner *value.Scanner) (_ value.Value, err error) {
+	object, members := scanner.Arena.Shaped(v.shape)
+	for at, i := range v.columns[:len(members)] {
+		switch c, to := &rows.Columns[i], &members[at].Value; {
+		case c.Present[row] == 1 && c.Type.Kind == String:
+			*to = value.String(c.Bytes(row))
+		case c.Present[row] == 1 && (c.Type.Kind == Long || c.Type.Kind == Int):
+			*to = value.Int(c.Ints[row])
+		default:
+			if *to, err = c.Value(row, scanner); err != nil {
+				return value.Null, err
+			}
+		}
+	}
+	return object, nil
 }

@@ -132,9 +132,25 @@ func (m *Machine) CheckWritable(v value.Value) error {
 	if v.Scanned() {
 		return nil
 	}
+	if size, isFlat := flatSize(v); isFlat {
+		m.Arena.Used += size
+		return m.reserve(0)
+	}
 	text, err := value.Encoder{Inexact: value.AsJQ, Limit: m.Limits.ValueBytes}.Append(m.scratch[:0], v)
 	m.Arena.Used += len(text)
 	return cmp.Or(err, m.reserve(0))
+}
+
+// flatSize gives about the length of an object's JSON, unless it holds containers.
+func flatSize(object value.Value) (size int, isFlat bool) {
+	const punctuationAndNumber = 16
+	for _, member := range object.Members() {
+		if member.Value.Kind() >= value.KindArray {
+			return 0, false
+		}
+		size += len(member.Key) + len(member.Value.Spelling()) + punctuationAndNumber
+	}
+	return size, object.Kind() == value.KindObject
 }
 
 const stepsPerCheck = 1024
