@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -278,4 +279,21 @@ tables:
 	s.want(`{"count":0}`, "query", "events", "select(has(\"b\"))", "--count")
 	s.fails(exitFailed, "column n (long): 1.5 is not a whole number", "ingest", "events", "--inline", `{"n":1.5}`)
 	s.must("verify")
+}
+
+func TestAFailureOnStoredRowsKeepsTheColumnsThatJQDidNotRead(t *testing.T) {
+	t.Parallel()
+	const config = `
+tables:
+  events: {columns: {id: long, note: string}}
+  inverse: {columns: {value: real}, policies: [{source: events, query: '{value: (1 / .id)}', enabled: %t}]}
+  filled: {columns: {value: real}}`
+	s := newSite(t, fmt.Sprintf(config, false))
+	s.ingest("events", `{"id":1,"note":"one"}`+"\n"+`{"id":0,"note":"zero"}`+"\n"+`{"id":2,"note":"two"}`)
+	s.configure(config, true)
+	_, _, _ = s.try("", "backfill", "inverse")
+	s.fails(exitFailed, "1 row is in _failures", "append", "filled", "--from", "events", "{value: (1 / .id)}")
+	s.wantRows("0.5 1", "inverse", ".value")
+	s.wantRows("0.5 1", "filled", ".value")
+	s.wantRows(`{"id":0,"note":"zero"} {"id":0,"note":"zero"}`, "_failures", ".payload | @base64d | fromjson")
 }

@@ -135,7 +135,8 @@ func avroMap(item avroType) avroType {
 }
 
 func avroRecord(names []string, fields []avroType) avroType {
-	sorted, slots := slices.Sorted(slices.Values(names)), make([]int, len(names))
+	sorted, slots := slices.Compact(slices.Sorted(slices.Values(names))), make([]int, len(names))
+	shape := value.NewShape(sorted)
 	for i, name := range names {
 		slots[i], _ = slices.BinarySearch(sorted, name)
 	}
@@ -143,11 +144,11 @@ func avroRecord(names []string, fields []avroType) avroType {
 		if !r.fits(int64(len(fields)), depth) {
 			return value.Null
 		}
-		members := r.arena.Members(len(fields))
+		record, members := r.arena.Shaped(shape)
 		for i, field := range fields {
-			members[slots[i]] = value.Member{Key: names[i], Value: field(r, depth+1)}
+			members[slots[i]].Value = field(r, depth+1)
 		}
-		return value.Distinct(members)
+		return record
 	}
 }
 

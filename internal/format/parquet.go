@@ -8,6 +8,7 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
@@ -39,6 +40,8 @@ type parquetFile struct {
 type parquetNode struct {
 	format.SchemaElement
 	children []*parquetNode
+	// shape has the children's names, unless one is repeated or not UTF-8.
+	shape *value.Shape
 	// first and end bound its leaves; definition and repetition are its levels.
 	first, end             int
 	definition, repetition int
@@ -77,10 +80,14 @@ func (c *Codec) openParquet(r io.ReaderAt, size int64) (_ *parquetFile, err erro
 		if elements, n.definition, n.repetition = elements[1:], definition, repetition; n.NumChildren.V == 0 && n.Type.Valid {
 			leaves++
 		}
-		for range n.NumChildren.V {
+		var names []string
+		for i := range n.NumChildren.V {
 			n.children = append(n.children, read(definition, repetition))
+			names = append(names, n.children[i].Name)
 		}
-		n.end = leaves
+		if n.end = leaves; utf8.ValidString(strings.Join(names, " ")) {
+			n.shape = value.NewShape(names)
+		}
 		return n
 	}
 	f := &parquetFile{codec: c, root: read(0, 0), groups: file.RowGroups()}
@@ -130,7 +137,7 @@ func (f *parquetFile) readRows(emit func(Message)) (err error) {
 		})
 		var m Message
 		m.Record, m.Refused = f.b.finish(f.content(f.root, 0))
-		m.size, f.b.arena.Used = approximateSize(m.Record), 0
+		m.size, f.b.arena.Used = f.b.arena.Used+1, 0
 		emit(m)
 	}
 	if f.left -= int64(n); errors.Is(err, io.EOF) && f.left != 0 {
@@ -196,6 +203,13 @@ func (f *parquetFile) content(n *parquetNode, depth int) value.Value {
 		default:
 			return f.field(inner, depth, func(_ *parquetNode, depth int) value.Value { return f.field(inner.children[0], depth, f.content) })
 		}
+	}
+	if n.shape != nil {
+		object, members := f.b.arena.Shaped(n.shape)
+		for i, child := range n.children {
+			members[i].Value = f.field(child, depth+1, f.content)
+		}
+		return object
 	}
 	members := f.b.arena.Members(len(n.children))
 	for i, child := range n.children {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -193,8 +192,9 @@ func (w *worker) drain(ctx context.Context, began time.Time) error {
 		const compactEvery = 100 // runs, since each rerun searches their records
 		before := w.finished.Load()
 		if before >= compacted+compactEvery {
-			if compacted = before; w.Operator(w.Plan()).Compact(ctx, table.JobRuns, false) != nil {
-				compacted = math.MaxInt64 / 2 // which only costs time
+			compacted = before
+			if err := w.Operator(w.Plan()).Compact(ctx, table.JobRuns, false); err != nil && ctx.Err() == nil {
+				w.health.Log.Warn("could not compact the runs' records, so further runs will take longer", zap.Error(err))
 			}
 		}
 		changed, err := w.look(ctx, began)

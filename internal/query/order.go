@@ -17,6 +17,9 @@ var timespanText = regexp.MustCompile(`^-?(\d+\.)?\d\d:\d\d:\d\d(\.\d{6})?$`)
 // compare is jq's order, except that decimals are compared exactly, and timespans by their length.
 func compare(a, b value.Value) int {
 	order := jq.Compare(a, b)
+	if a.Spelling() == "" {
+		return order
+	}
 	x, xIsDigits := a.AsDigits()
 	y, yIsDigits := b.AsDigits()
 	if order == 0 && xIsDigits && yIsDigits && x != y && !strings.ContainsAny(x+y, "eE") {

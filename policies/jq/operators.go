@@ -97,7 +97,10 @@ func keyComparison(left node, op gojq.Operator, right, general node) node {
 }
 
 func compare(a, b value.Value) (order int, ok bool) {
-	if a.Kind() != b.Kind() {
+	x, xIsFloat := a.AsFloat()
+	if y, yIsFloat := b.AsFloat(); xIsFloat && yIsFloat {
+		return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
+	} else if a.Kind() != b.Kind() {
 		return cmp.Compare(a.Kind(), b.Kind()), true
 	}
 	switch a.Kind() {
