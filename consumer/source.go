@@ -36,8 +36,8 @@ type Chunk struct {
 	// Rows, in place of Messages, are stored rows. With a Policy they are its input, and otherwise records.
 	Rows   *table.Rows
 	Policy journal.Policy
-	// Whole, if set, gives Rows with the columns that they lack, which only a failure needs.
-	Whole func() (*table.Rows, error)
+	// Whole, if set, gives the columns that Rows lack, which only a failure needs.
+	Whole table.Widener
 	// Progress, if it has a key, moves a position over the messages. A position is the next Offset.
 	Progress journal.Mark
 	// Also has further marks that commit with the messages.

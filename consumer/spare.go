@@ -27,8 +27,9 @@ func (s *spare[T]) get(n int) []T {
 
 // put takes back a slice that get gave, once it points to nothing.
 func (s *spare[T]) put(used []T) {
-	used = used[:0]
-	s.bySize[bits.Len(uint(cap(used)-1))].Put(&used)
+	if used = used[:0]; cap(used) > 0 {
+		s.bySize[bits.Len(uint(cap(used)-1))].Put(&used)
+	}
 }
 
 var spareMessages spare[format.Message]

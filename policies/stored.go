@@ -18,8 +18,8 @@ type Stored struct {
 	// Policy, if set, is run alone, on rows of its source or on its rows of _failures; the rows have Columns, and
 	// what is made of them keeps their ingestion times. Otherwise each row is a record.
 	Policy journal.Policy
-	// Whole is set if Rows has only the columns that jq reads. It gives the rows with all, for a failure's payload.
-	Whole func() (*table.Rows, error)
+	// Whole is set if Rows has only the columns that jq reads. A failure's payload needs all.
+	Whole table.Widener
 }
 
 // storedInput is the rows that a Runner is running on.
@@ -29,9 +29,8 @@ type storedInput struct {
 	row     int
 	view    *table.View
 	scanner value.Scanner
-	// whole is what Whole gave, with err, which ends the run.
-	whole *table.Rows
-	err   error
+	// err is wholeRow's, and ends the run.
+	err error
 }
 
 // own leaves out the batch's columns, where a policy's input has them.
@@ -44,11 +43,12 @@ func (in *storedInput) own(rows *table.Rows) []table.Field {
 
 // wholeRow returns the present row with all of its columns.
 func (in *storedInput) wholeRow() (row value.Value) {
-	if in.whole == nil && in.Whole != nil {
-		in.whole, in.err = in.Whole()
+	rows, at := in.Rows, in.row
+	if in.Whole != nil {
+		rows, at, in.err = in.Whole(at)
 	}
-	if rows := cmp.Or(in.whole, in.Rows); in.err == nil {
-		row, in.err = table.NewView(in.own(rows), nil, true).Object(rows, in.row, &in.scanner)
+	if in.err == nil {
+		row, in.err = table.NewView(in.own(rows), nil, true).Object(rows, at, &in.scanner)
 	}
 	return row
 }

@@ -21,8 +21,8 @@ import (
 type Part struct {
 	Extent *journal.Extent
 	Rows   *table.Rows
-	// Whole is set if Rows has only the Reading's Narrow columns. It reads the rows again with all of Columns, which is slow.
-	Whole func() (*table.Rows, error)
+	// Whole is set if Rows has only the Reading's Narrow columns.
+	Whole table.Widener
 	// cursors is nil if the extent's rows share one.
 	cursors map[string]int64
 }
@@ -48,7 +48,7 @@ type Reading struct {
 	MayMatter func(*journal.Extent) bool
 	// Keep gives each part new buffers, so that it stays valid.
 	Keep bool
-	// Narrow, which needs Keep, and _batch among Columns, is as a rule enough. It stands in for Columns until a part's Whole is called.
+	// Narrow, which needs Keep, is as a rule enough. It stands in for Columns until a part's Whole is called.
 	Narrow []table.Field
 }
 
@@ -160,60 +160,89 @@ func (r *reader) scan(
 	})
 }
 
-// inSpan lists those of a part's rows, from up to to, that Span picks.
-func (r *reader) inSpan(p Part, from, to int) (picked []int32) {
-	for row := from; row < to; row++ {
-		if cursor := p.Cursor(row); r.Span.Holds(journal.Span{First: cursor, Last: cursor}) {
+// errStop ends a scan that has not failed.
+var errStop = errors.New("the scan was stopped")
+
+func (r *reader) readParts(ctx context.Context, e *journal.Extent, parts chan<- Part) error {
+	var done int64 // rows
+	var picked []int32
+	pass := func(columns []table.Field, isNarrow bool) error {
+		schema := r.schemaOf(columns)
+		mayMatter := func(first, rows int64, stats json.RawMessage) bool {
+			return first+rows > done && (r.MayMatter == nil || r.MayMatter(&journal.Extent{Partition: e.Partition, Rows: rows, Stats: stats}))
+		}
+		return r.scan(ctx, e, schema, mayMatter, func(first int64, read Part) error {
+			if isNarrow && r.widened.Load() {
+				return errStop
+			}
+			part, from, count := read, int(max(done-first, 0)), read.Rows.Len()
+			part.Rows, picked, done = r.spareRows(schema), picked[:0], max(done, first+int64(count))
+			if from == 0 && r.Span.Holds(e.Batches()) {
+				*part.Rows, *read.Rows = *read.Rows, *part.Rows
+			} else if picked = r.appendInSpan(picked, read, from); len(picked) > 0 {
+				part.Rows.AppendPicked(read.Rows, picked)
+			} else {
+				return nil
+			}
+			if isNarrow {
+				part.Whole = r.widener(e, first, slices.Clone(picked))
+			}
+			return send(ctx, parts, part)
+		})
+	}
+	if r.Narrow != nil && !r.widened.Load() {
+		if err := pass(r.Narrow, true); !errors.Is(err, errStop) {
+			return err
+		}
+	}
+	return pass(r.Columns, false)
+}
+
+func (r *reader) spareRows(schema *table.Schema) *table.Rows {
+	select {
+	case rows := <-r.spare:
+		rows.Truncate(0)
+		return rows
+	default:
+		return table.NewRows(schema)
+	}
+}
+
+// appendInSpan lists those of a part's rows, from one on, that Span picks.
+func (r *reader) appendInSpan(picked []int32, p Part, from int) []int32 {
+	all := r.Span.Holds(p.Extent.Batches())
+	for row := from; row < p.Rows.Len(); row++ {
+		if all || r.Span.Holds(journal.Span{First: p.Cursor(row), Last: p.Cursor(row)}) {
 			picked = append(picked, int32(row))
 		}
 	}
 	return picked
 }
 
-func (r *reader) readParts(ctx context.Context, e *journal.Extent, parts chan<- Part) error {
-	schema, isNarrow := r.schemaOf(r.Columns), r.Narrow != nil && !r.widened.Load()
-	if isNarrow {
-		schema = r.schemaOf(r.Narrow)
+// widener serves a part that has an extent's rows from first on, or those picked of them. It holds one part's worth of whole rows.
+func (r *reader) widener(e *journal.Extent, first int64, picked []int32) table.Widener {
+	whole, wholeFrom := table.NewRows(r.schemaOf(r.Columns)), int64(0)
+	return func(row int) (*table.Rows, int, error) {
+		if r.widened.Store(true); len(picked) > 0 {
+			row = int(picked[row])
+		}
+		wanted := first + int64(row)
+		holdsIt := func(from, rows int64, _ json.RawMessage) bool { return from <= wanted && wanted < from+rows }
+		if holdsIt(wholeFrom, int64(whole.Len()), nil) {
+			return whole, int(wanted - wholeFrom), nil
+		}
+		err := r.scan(r.lasting, e, whole.Schema, holdsIt, func(from int64, read Part) error {
+			if !holdsIt(from, int64(read.Rows.Len()), nil) {
+				return nil
+			}
+			whole.Truncate(0)
+			whole.AppendRange(read.Rows, 0, read.Rows.Len())
+			wholeFrom = from
+			return errStop
+		})
+		if !errors.Is(err, errStop) {
+			return nil, 0, cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		return whole, int(wanted - wholeFrom), nil
 	}
-	mayMatter := func(_, rows int64, stats json.RawMessage) bool {
-		return r.MayMatter == nil || r.MayMatter(&journal.Extent{Partition: e.Partition, Rows: rows, Stats: stats})
-	}
-	return r.scan(ctx, e, schema, mayMatter, func(first int64, read Part) error {
-		part, end := read, first+int64(read.Rows.Len())
-		select {
-		case part.Rows = <-r.spare:
-			part.Rows.Truncate(0)
-		default:
-			part.Rows = table.NewRows(schema)
-		}
-		if isNarrow {
-			part.Whole = func() (*table.Rows, error) { return r.readAgain(e, first, end) }
-		}
-		if r.Span.Holds(e.Batches()) {
-			*part.Rows, *read.Rows = *read.Rows, *part.Rows
-		} else if part.Rows.AppendPicked(read.Rows, r.inSpan(read, 0, read.Rows.Len())); part.Rows.Len() == 0 {
-			return nil
-		}
-		return send(ctx, parts, part)
-	})
-}
-
-var errFound = errors.New("the rows have been found")
-
-// readAgain gives all of Columns for the rows of an extent, from first up to end, that Span picks.
-func (r *reader) readAgain(e *journal.Extent, first, end int64) (*table.Rows, error) {
-	r.widened.Store(true)
-	whole := table.NewRows(r.schemaOf(r.Columns))
-	holdsThem := func(at, rows int64, _ json.RawMessage) bool { return at <= first && first < at+rows }
-	err := r.scan(r.lasting, e, whole.Schema, holdsThem, func(at int64, read Part) error {
-		whole.AppendPicked(read.Rows, r.inSpan(read, int(max(first-at, 0)), min(int(end-at), read.Rows.Len())))
-		if at+int64(read.Rows.Len()) >= end {
-			return errFound
-		}
-		return nil
-	})
-	if errors.Is(err, errFound) {
-		return whole, nil
-	}
-	return nil, cmp.Or(err, io.ErrUnexpectedEOF)
 }

@@ -2,7 +2,6 @@ package sink
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -15,7 +14,7 @@ import (
 )
 
 func TestANarrowPartGivesItsOwnRowsWhole(t *testing.T) {
-	const count = 30_000
+	const count = 60_000
 	schema := (&table.Schema{Name: "t", Fields: []table.Field{{Name: "id", Type: table.Type{Kind: table.Long}}, {Name: "text", Type: table.Type{Kind: table.String}}}}).Stored()
 	lake, err := Open(t.Context(), store.NewDisk(store.Folder(t.TempDir())), zap.NewNop())
 	if err != nil {
@@ -40,20 +39,32 @@ func TestANarrowPartGivesItsOwnRowsWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	for span, want := range map[journal.Span]int{{First: 1, Last: 3}: count, {First: 2, Last: 2}: count / 3} {
-		var parts []Part
+		// Only some parts in does a row need widening, so that the rest of the extent follows with all columns.
+		narrow, wide, last := 0, 0, int64(-1)
 		reading := Reading{Table: schema, Extents: Listed(extents), Span: span, Columns: schema.Fields, Narrow: schema.Fields[:1], Keep: true}
-		if err := lake.Read(t.Context(), reading, func(p Part) error { parts = append(parts, p); return nil }); err != nil {
-			t.Fatal(err)
-		}
-		for _, p := range parts {
-			whole, err := p.Whole()
-			if err != nil || len(p.Rows.Columns) != 1 || !slices.Equal(whole.Columns[0].Ints, p.Rows.Columns[0].Ints) {
-				t.Fatalf("span %v: the part from row %d came back otherwise: %v", span, p.Rows.Columns[0].Ints[0], err)
+		err := lake.Read(t.Context(), reading, func(p Part) (err error) {
+			if want -= p.Rows.Len(); p.Whole == nil {
+				wide++
+			} else if narrow++; narrow < 4 {
+				last = p.Rows.Columns[0].Ints[p.Rows.Len()-1]
+				return nil
 			}
-			if last := whole.Len() - 1; whole.Columns[1].Bytes(last) != fmt.Sprint("row ", whole.Columns[0].Ints[last]) {
-				t.Fatalf("span %v: row %d has the text %q", span, whole.Columns[0].Ints[last], whole.Columns[1].Bytes(last))
+			for row, id := range p.Rows.Columns[0].Ints {
+				whole, at := p.Rows, row
+				if p.Whole != nil {
+					if whole, at, err = p.Whole(row); err != nil {
+						return err
+					}
+				}
+				if id <= last || whole.Columns[1].Bytes(at) != fmt.Sprint("row ", id) {
+					return fmt.Errorf("row %d came after %d, with the text %q", id, last, whole.Columns[1].Bytes(at))
+				}
+				last = id
 			}
-			want -= whole.Len()
+			return nil
+		})
+		if err != nil || narrow < 4 || wide == 0 {
+			t.Errorf("span %v: %d narrow parts and %d wide ones: %v", span, narrow, wide, err)
 		}
 		if want != 0 {
 			t.Errorf("span %v: %d rows are missing", span, want)

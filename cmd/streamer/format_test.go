@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,15 +32,19 @@ func fixtureTopic(t *testing.T, batching string) *topic {
 	return p
 }
 
+func (s *site) unpack(name string) {
+	archive, err := zip.OpenReader("testdata/" + name)
+	s.check(err)
+	defer archive.Close()
+	s.check(os.CopyFS(s.dir, archive))
+}
+
 // format-1.zip stands for the lakes that users have, and is never written again. It holds all_types.jsonl,
 // one failure, and 155 records of the topic in a batch each, so that it has a snapshot, manifests and checkpoints.
 func TestALakeOfFormat1Opens(t *testing.T) {
 	t.Parallel()
 	p := fixtureTopic(t, "")
-	archive, err := zip.OpenReader("testdata/format-1.zip")
-	p.check(err)
-	defer archive.Close()
-	p.check(os.CopyFS(p.dir, archive))
+	p.unpack("format-1.zip")
 	if got := p.must("query", "all_types", "del(._ingested_at, ._batch)"); got != strings.TrimSpace(testdata(t, "all_types.jsonl")) {
 		t.Errorf("got %s", got)
 	}
@@ -52,4 +57,26 @@ func TestALakeOfFormat1Opens(t *testing.T) {
 
 	p.write(fmt.Sprintf("lake/_streamer/journal/%020d.json", p.entries()+1), `{"format":2}`)
 	p.fails(exitFailed, "has format version 2, and this streamer reads up to 1; upgrade streamer", "run")
+}
+
+// format-1-upkeep.zip is never written again either. It got the ids 0 to 17, of which its policy missed 5 to 9, and was compacted.
+// Then 0 was erased, which pruned the journal; 15 to 17 were dropped; 1 was purged; three windows ran; and an export began.
+func TestALakeOfFormat1KeepsItsUnfinishedBusiness(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdata(t, "format-1-upkeep.yaml"))
+	s.unpack("format-1-upkeep.zip")
+	s.must("verify")
+	s.want(`{"count":13}`, "query", "events", "--count")
+	s.wantRows("4 4 5", "hourly", ".events")
+	s.says("Nothing is owed", "jobs", "run", "--due")
+	s.want(`{"table":"copy","rows":5}`, "backfill", "copy")
+	s.must("purge", "--undo")
+	s.must("restore", "events", "11")
+	if events, copies := s.rows("events", ".id"), s.rows("copy", ".id"); len(events) != 17 || !slices.Equal(events, copies) {
+		t.Errorf("events has %v, and copy %v", events, copies)
+	}
+	s.must("jobs", "run", "hourly", "--window", "2020-01-01T01:00:00Z")
+	s.wantRows("6", "hourly", `select(.hour[11:13] == "01") | .events`)
+	s.must("export", "events", "--continuous", "feed", "--forget")
+	s.must("verify")
 }

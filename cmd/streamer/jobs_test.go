@@ -359,3 +359,53 @@ jobs:
 	s.must("verify")
 	sameAsDuckDB(s)
 }
+
+func TestARetriedDeletionIsStillADeletion(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, `
+tables: {seen: {columns: {what: string}}}
+jobs:
+  note:
+    trigger: {storage: {url: in, settle: 20ms, events: [deleted], retry_after: 1s}}
+    steps: [{ingest: {file: needed.json, to: seen, records: '{what: "\($file.event) \($file.key)"}'}}]`)
+	s.write("in/a.json", "{}")
+	s.must("jobs", "run", "--due")
+	s.check(os.Remove(s.path("in/a.json")))
+	s.fails(exitFailed, "needed.json", "jobs", "run", "--due")
+	s.write("needed.json", "{}")
+	s.eventually("the next try", func() bool { s.must("jobs", "run", "--due"); return s.count("seen") > 0 })
+	s.want(`"deleted a.json"`, "query", "seen", ".what")
+}
+
+const hourlyCounts = `
+tables: {events: {columns: {ts: datetime}}, hourly: {columns: {events: long}}}
+jobs:
+  hourly:
+    trigger: {window: {every: 1h, start: 2020-01-01T00:00:00Z, end: 2020-01-01T01:00:00Z, late: 36500d, retry_after: 1s}}
+    steps: [{append: {from: events, time: ts, summarize: {values: {events: count}}, query: '%s', to: hourly}}]`
+
+func TestALateRowOutlastsARerunThatFails(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, fmt.Sprintf(hourlyCounts, "."))
+	s.ingest("events", `{"ts":"2020-01-01T00:10:00Z"}`)
+	s.must("jobs", "run", "--due")
+	s.ingest("events", `{"ts":"2020-01-01T00:20:00Z"}`)
+	s.configure(hourlyCounts, `error("broken")`)
+	s.fails(exitFailed, "broken", "jobs", "run", "hourly", "--window", "2020-01-01T00:00:00Z")
+	s.wantRows("1", "hourly", ".events")
+	s.configure(hourlyCounts, ".")
+	s.eventually("the next try", func() bool {
+		s.must("jobs", "run", "--due")
+		return s.must("query", "hourly", ".events") == "2"
+	})
+}
+
+func TestARerunWithoutTheRunsRecordsDoublesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, fmt.Sprintf(hourlyCounts, "."))
+	s.ingest("events", `{"ts":"2020-01-01T00:10:00Z"}`)
+	s.must("jobs", "run", "--due")
+	s.must("drop", "_job_runs", "--yes")
+	s.fails(exitFailed, "earlier output cannot be found", "jobs", "run", "hourly", "--window", "2020-01-01T00:00:00Z")
+	s.wantRows("1", "hourly", ".events")
+}

@@ -58,7 +58,8 @@ func (w *Work) feedRows(ctx context.Context, from query.Query, to consumer.Recei
 	if err != nil {
 		return err
 	}
-	if from.Expr != nil && !reading.Table.Raw && from.Table != table.Failures { // whose other columns give $meta
+	// The other columns of a raw table and of _failures give $meta, and Within would number the rows anew.
+	if from.Expr != nil && !reading.Table.Raw && from.Table != table.Failures && !from.IsTimed() {
 		if _, whole := from.Expr.Reads(); !whole {
 			reading.Narrow = reading.Columns
 		}
@@ -69,18 +70,17 @@ func (w *Work) feedRows(ctx context.Context, from query.Query, to consumer.Recei
 		schema.Fields = reading.Table.OwnFields()
 	}
 	records := func(whole *table.Rows) *table.Rows {
-		return &table.Rows{Schema: schema, Columns: from.Within(whole).Columns[:len(schema.Fields)]}
+		return &table.Rows{Schema: schema, Columns: whole.Columns[:len(schema.Fields)]}
 	}
 	return w.Lake.Read(ctx, reading, func(part sink.Part) error {
 		if w.advance(part.Rows.Len()); part.Whole == nil {
-			return to.Add(consumer.Chunk{Rows: records(part.Rows)})
+			return to.Add(consumer.Chunk{Rows: records(from.Within(part.Rows))})
 		}
-		return to.Add(consumer.Chunk{Rows: from.Within(part.Rows), Whole: func() (*table.Rows, error) {
-			whole, err := part.Whole()
-			if err != nil {
-				return nil, err
+		return to.Add(consumer.Chunk{Rows: part.Rows, Whole: func(row int) (whole *table.Rows, at int, err error) {
+			if whole, at, err = part.Whole(row); err == nil {
+				whole = records(whole)
 			}
-			return records(whole), nil
+			return whole, at, err
 		}})
 	})
 }

@@ -130,7 +130,8 @@ func (q Query) Reading(ctx context.Context, lake *sink.Lake) (r sink.Reading, er
 	return r, err
 }
 
-func (q Query) isTimed() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
+// IsTimed reports whether the query has Since or Until.
+func (q Query) IsTimed() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
 
 func (q Query) includes(t time.Time) bool {
 	return !t.Before(q.Since) && (q.Until.IsZero() || t.Before(q.Until))
@@ -140,7 +141,7 @@ func (q Query) timeColumn() string { return cmp.Or(q.Time, table.IngestedAt) }
 
 // overlaps reports whether some, and whether all, of an extent's rows may be within the query's times.
 func (q Query) overlaps(stats jq.Statistics) (some, all bool) {
-	if !q.isTimed() {
+	if !q.IsTimed() {
 		return true, true
 	}
 	b, known := stats(q.timeColumn())
@@ -175,7 +176,7 @@ func (q Query) storedTimes(t table.Type) (first, end int64) {
 
 // Within returns those of the rows that are within the query's times.
 func (q Query) Within(rows *table.Rows) *table.Rows {
-	if !q.isTimed() {
+	if !q.IsTimed() {
 		return rows
 	}
 	var picked []int32
@@ -242,7 +243,7 @@ func (q Query) columns(schema *table.Schema) ([]table.Field, error) {
 		more, all := q.Where.Reads()
 		keys, whole = slices.Concat(keys, more), whole || all
 	}
-	if q.isTimed() {
+	if q.IsTimed() {
 		if at := schema.Index(q.timeColumn()); at < 0 || schema.Fields[at].Type.Kind != table.Datetime && schema.Fields[at].Type.Kind != table.Date {
 			return nil, config.Errorf("table %s has no datetime or date column %s", q.Table, q.Time)
 		}

@@ -56,6 +56,10 @@ func (r *Rows) Object(row int, scanner *value.Scanner) (value.Value, error) {
 	return value.Distinct(members), nil
 }
 
+// Widener goes with rows of which only some columns were read. It reads one of them again with all, which is slow,
+// and says where it is among the rows that it gives. Those are valid until the next call.
+type Widener func(row int) (whole *Rows, at int, err error)
+
 // View makes objects of rows of one schema, with only the columns that somebody looks at.
 type View struct {
 	columns []int

@@ -163,7 +163,7 @@ func (s *Scanner) refuse(at int) int {
 	return failed
 }
 
-// limitCheckEvery is how many items an array gains between checks of the limits.
+// limitCheckEvery is how many children a container gains between checks of the limits.
 const limitCheckEvery = 1024
 
 func (s *Scanner) object(start int) (Value, int) {
@@ -209,7 +209,9 @@ func (s *Scanner) object(start int) (Value, int) {
 		if at = nil; known != nil {
 			at = &known.next
 		}
-		s.members = append(s.members, Member{name, v})
+		if s.members = append(s.members, Member{name, v}); len(s.members)%limitCheckEvery == 0 && !s.withinLimits() {
+			return Value{}, s.refuse(i)
+		}
 	}
 	n := len(s.members) - base
 	members := s.Arena.Members(n + 1)
@@ -232,8 +234,6 @@ func (s *Scanner) nextKey(at *place, from, base int) (name string, known *knownK
 	c, i := s.token(from)
 	if c == '}' {
 		return "", nil, closedAt(i)
-	} else if !s.withinLimits() {
-		return "", nil, s.refuse(i)
 	}
 	if at != nil {
 		if known, tried = at.recall(s.src, from); known != nil {

@@ -132,9 +132,10 @@ func (m *Machine) CheckWritable(v value.Value) error {
 	if v.Scanned() {
 		return nil
 	}
-	if size, isFlat := flatSize(v); isFlat {
+	const mostEscaped = len(`\u0000`)
+	if size, isFlat := flatSize(v); isFlat && m.Arena.Used+mostEscaped*size <= m.Limits.ValueBytes {
 		m.Arena.Used += size
-		return m.reserve(0)
+		return nil
 	}
 	text, err := value.Encoder{Inexact: value.AsJQ, Limit: m.Limits.ValueBytes}.Append(m.scratch[:0], v)
 	m.Arena.Used += len(text)

@@ -94,8 +94,10 @@ func slotOf(key uint64) uint64 {
 func (d *dictionary) add(c *table.Column, rows []int32, keys []uint64, indexes []int32, limit int) bool {
 	inBytes, mask := c.Type.InBytes(), uint64(len(d.slots)-1)
 	for i := 0; i < len(keys); i++ {
-		if i += d.findUsual(keys[i:], indexes[i:], inBytes); i == len(keys) {
-			break
+		if !inBytes || keys[i] < hashed {
+			if i += d.findUsual(keys[i:], indexes[i:], inBytes); i == len(keys) {
+				break
+			}
 		}
 		key, row := keys[i], int(rows[i])
 		for at := slotOf(key) & mask; ; at = (at + 1) & mask {
