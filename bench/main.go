@@ -211,7 +211,8 @@ func (t trial) drain() (best result, err error) {
 }
 
 func (r *result) timeStreamer(t trial, env ...string) error {
-	if err := os.RemoveAll(t.lake()); err != nil {
+	// The last lake is moved, not deleted, because ext4 is slow to make files for some seconds after it has deleted many.
+	if err := os.Rename(t.lake(), fmt.Sprint(t.lake(), "-", time.Now().UnixNano())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	command := t.streamer(t.args...)

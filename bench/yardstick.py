@@ -2,7 +2,6 @@
 
 import os
 import resource
-import shutil
 import sys
 import time
 
@@ -130,7 +129,8 @@ db.execute("set preserve_insertion_order = false; set timezone = 'UTC'; set enab
 out = f"{folder}/duckdb"
 
 if command == "run":
-    shutil.rmtree(out, ignore_errors=True)
+    if os.path.exists(out):  # moved aside, as streamer's lake is
+        os.rename(out, f"{out}-{time.time_ns()}")
     os.mkdir(out)
     started, cpu = time.perf_counter(), time.process_time()
     db.execute(LOAD)

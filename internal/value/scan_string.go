@@ -23,8 +23,9 @@ func (s *Scanner) unusualString(start, i int) (Value, int) {
 		case c == '"' && copied == start:
 			return String(src[start:i]), i + 1
 		case c == '"':
-			s.unescaped = append(text, src[copied:i]...)
-			return String(s.Arena.Text(s.unescaped)), i + 1
+			text = append(text, src[copied:i]...)
+			s.unescaped = text
+			return String(s.Arena.Text(text)), i + 1
 		case c == '\\':
 			if copied < i {
 				text = append(text, src[copied:i]...)
@@ -39,12 +40,12 @@ func (s *Scanner) unusualString(start, i int) (Value, int) {
 		case c < utf8.RuneSelf:
 			i = plainRun(src, i)
 		default:
-			r, size := utf8.DecodeRuneInString(src[i:])
-			if r != utf8.RuneError || size > 1 {
+			switch r, size := utf8.DecodeRuneInString(src[i:]); {
+			case r != utf8.RuneError || size > 1:
 				i += size
-			} else if utf8.FullRuneInString(src[i:]) {
+			case utf8.FullRuneInString(src[i:]):
 				return Value{}, s.fail(i, "the text is not UTF-8")
-			} else {
+			default:
 				i = len(src)
 			}
 		}
