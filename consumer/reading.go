@@ -275,6 +275,10 @@ func (r *reading) messages(records []*kgo.Record) []format.Message {
 				decodeAMQPHeaders(m.Headers, r.Source.EventHubs.Headers)
 			}
 		}
+		*record = kgo.Record{Context: record.Context}
+	}
+	// Recycle's atomic count waits for its writes to the record, so the loop above has brought them all into the cache.
+	for _, record := range records {
 		record.Recycle()
 	}
 	return messages
