@@ -22,7 +22,7 @@ type Budget struct {
 // NewBudget takes about half of memory, and leaves the rest for input and the collector.
 func NewBudget(memory int64) *Budget {
 	const largestGroup = 128 << 20
-	b := &Budget{group: int(min(memory/20, largestGroup)), open: int(memory / 6), encodingSize: int(memory / 8)}
+	b := &Budget{group: int(min(memory/20, largestGroup)), open: int(memory / 5), encodingSize: int(memory / 8)}
 	b.encoding = semaphore.NewWeighted(int64(b.encodingSize))
 	b.Share(1)
 	return b
