@@ -1,11 +1,12 @@
 // Command bench times streamer against DuckDB doing the same work, and checks that their rows are equal.
 //
 //	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest] [-cores 1]
-//	.ci/peers go run ./bench -freshness [-rate 100000]
+//	.ci/peers go run ./bench -freshness [-rate 100000] [-broker-in /dev/shm]
 //	.ci/rivals go run ./bench -rival spark|spark-chained|iceberg [-events-only]
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -40,6 +41,7 @@ var (
 	rate         = flag.Float64("rate", 0, "with -freshness, the records produced a second (default: half the rate of a drain)")
 	idle         = flag.Duration("idle", 30*time.Second, "with -freshness, how long to watch the idle daemon, before and after the load")
 	latency      = flag.Duration("store-latency", 0, "instead of DuckDB, compare a lake in MinIO with and without this delay on each request")
+	brokerIn     = flag.String("broker-in", "", "keep the broker's log under this folder, such as /dev/shm, so that it does not share the lake's disk")
 	profile      = flag.String("profile", "", "write a CPU profile of streamer's last run to this file")
 	keep         = flag.String("keep", "", "work in this folder, and leave the input, config and lake there")
 )
@@ -81,7 +83,12 @@ func run(ctx context.Context) (err error) {
 	}
 	args, brokers := []string{"ingest", w.table, input, "--no-header"}, ""
 	if *via == "kafka" {
-		broker, err := peers.Kafka(dir)
+		logs, err := os.MkdirTemp(cmp.Or(*brokerIn, dir), "broker-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(logs)
+		broker, err := peers.Kafka(logs)
 		if err != nil {
 			return err
 		}
