@@ -1,6 +1,6 @@
 // Command bench times streamer against DuckDB doing the same work, and checks that their rows are equal.
 //
-//	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest] [-cores 1]
+//	.ci/peers go run ./bench [-workload shop] [-scale 10] [-via ingest|http] [-cores 1]
 //	.ci/peers go run ./bench -freshness [-rate 100000] [-broker-in /dev/shm]
 //	.ci/rivals go run ./bench -rival spark|spark-chained|iceberg [-events-only]
 package main
@@ -29,7 +29,9 @@ import (
 var (
 	workloadName = flag.String("workload", "shop", strings.Join(slices.Sorted(maps.Keys(workloads)), ", "))
 	scale        = flag.Float64("scale", 1, "multiplies the number of records")
-	via          = flag.String("via", "kafka", "kafka (run --drain) or ingest (the file)")
+	via          = flag.String("via", "kafka", "kafka (run --drain), ingest (the file) or http (posts of JSON to a daemon)")
+	clients      = flag.Int("clients", 4, "with -via http, the requests under way at once")
+	perRequest   = flag.Int("per-request", 10000, "with -via http, the records in a request")
 	partitions   = flag.Int("partitions", 8, "partitions of the topic")
 	codec        = flag.String("codec", "none", "the producer's compression: none, snappy, lz4, zstd or gzip")
 	runs         = flag.Int("runs", 3, "runs of each side, of which the best counts")
@@ -82,7 +84,10 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	args, brokers := []string{"ingest", w.table, input, "--no-header"}, ""
-	if *via == "kafka" {
+	switch *via {
+	case "http":
+		args = []string{"run", "--log-level", "error"}
+	case "kafka":
 		logs, err := os.MkdirTemp(cmp.Or(*brokerIn, dir), "broker-")
 		if err != nil {
 			return err
@@ -113,13 +118,17 @@ func run(ctx context.Context) (err error) {
 		return t.compareRival(ctx)
 	case *freshness:
 		return t.measureDaemon(ctx)
+	case *via == "http":
+		return t.comparePosts(ctx, w.table)
 	}
-	return t.compareDuckDB()
+	return t.compareDuckDB(func(r *result) error { return r.timeStreamer(t) })
 }
 
 func checkFlags() error {
 	_, known := rivals[*rivalName]
 	switch {
+	case !slices.Contains([]string{"kafka", "ingest", "http"}, *via):
+		return errors.New("-via must be kafka, ingest or http")
 	case *rivalName != "" && !known:
 		return fmt.Errorf("no rival %s: use spark, spark-chained or iceberg", *rivalName)
 	case (known || *freshness) && (*workloadName != "shop" || *via != "kafka"):
@@ -144,7 +153,7 @@ func describeCores() string {
 // trial is a folder with streamer, its config and the input, which is also on the broker if there is one.
 type trial struct {
 	binary, dir, input, broker string
-	// args makes streamer take in the whole input and exit.
+	// args makes streamer take in the whole input and exit, unless that is to be posted.
 	args    []string
 	records int
 }
@@ -160,10 +169,10 @@ func (t trial) streamer(args ...string) *exec.Cmd {
 	return command
 }
 
-func (t trial) compareDuckDB() error {
+func (t trial) compareDuckDB(timeOurs func(*result) error) error {
 	var ours, theirs result
 	for range *runs {
-		if err := errors.Join(ours.timeStreamer(t), theirs.timeDuckDB(t)); err != nil {
+		if err := errors.Join(timeOurs(&ours), theirs.timeDuckDB(t)); err != nil {
 			return err
 		}
 	}
@@ -217,9 +226,16 @@ func (t trial) drain() (best result, err error) {
 	return best, err
 }
 
+// moveLakeAside does not delete it, because ext4 is slow to make files for some seconds after it has deleted many.
+func (t trial) moveLakeAside() error {
+	if err := os.Rename(t.lake(), fmt.Sprint(t.lake(), "-", time.Now().UnixNano())); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func (r *result) timeStreamer(t trial, env ...string) error {
-	// The last lake is moved, not deleted, because ext4 is slow to make files for some seconds after it has deleted many.
-	if err := os.Rename(t.lake(), fmt.Sprint(t.lake(), "-", time.Now().UnixNano())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := t.moveLakeAside(); err != nil {
 		return err
 	}
 	command := t.streamer(t.args...)
@@ -228,9 +244,12 @@ func (r *result) timeStreamer(t trial, env ...string) error {
 	if out, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("streamer: %w\n%s", err, out)
 	}
-	state := command.ProcessState
-	r.add(result{time.Since(started).Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peers.PeakMiB(state)})
+	r.addProcess(time.Since(started), command.ProcessState)
 	return nil
+}
+
+func (r *result) addProcess(took time.Duration, state *os.ProcessState) {
+	r.add(result{took.Seconds(), (state.UserTime() + state.SystemTime()).Seconds(), peers.PeakMiB(state)})
 }
 
 // timeDuckDB takes the time that the script measures, which leaves out starting Python.
@@ -247,6 +266,6 @@ func (r *result) describe(records int, folder string) string {
 		}
 		return nil
 	})
-	return fmt.Sprintf("%6.2f s  %5.0fk records/s  %6.2f CPU s  %5.0f MiB peak  %5.0f MB written",
+	return fmt.Sprintf("%6.2f s  %7.1fk records/s  %6.2f CPU s  %5.0f MiB peak  %5.0f MB written",
 		r.seconds, float64(records)/r.seconds/1000, r.cpuSeconds, r.peakMiB, float64(written)/1e6)
 }
