@@ -61,6 +61,7 @@ func (w *workers) rest() {
 // start runs job on a free worker, waiting for one.
 func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job func(*policies.Runner)) error {
 	const swelling = 8 // from bytes to their index and rows
+	const tooLargeToKeep = 4 << 20
 	weight := min(inputBytes*swelling, w.memorySize)
 	if w.memory.Acquire(ctx, weight) != nil {
 		return context.Cause(ctx)
@@ -71,7 +72,12 @@ func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job fun
 		if runner == nil || runner.Plan() != b.plan {
 			runner = b.plan.NewRunner(b.input)
 		}
-		job(runner)
+		if job(runner); inputBytes > tooLargeToKeep {
+			runner = nil // whose values still view the input
+		}
+		if inputBytes > w.memorySize/4 {
+			runtime.GC() // or the next such record's copies would outrun the collector
+		}
 		w.memory.Release(weight)
 		w.idle <- runner
 	}()
