@@ -75,7 +75,7 @@ func (w *workers) start(ctx context.Context, b *batch, inputBytes int64, job fun
 		if job(runner); inputBytes > tooLargeToKeep {
 			runner = nil // whose values still view the input
 		}
-		if inputBytes > w.memorySize/4 {
+		if inputBytes > max(w.memorySize/4, tooLargeToKeep) { // one of many sources has a share that usual chunks pass
 			runtime.GC() // or the next such record's copies would outrun the collector
 		}
 		w.memory.Release(weight)
