@@ -119,6 +119,10 @@ func (a *App) Run(stop context.Context, options RunOptions) error {
 	background.Go(func() { releaseMemoryWhenIdle(d.stop) })
 	d.watch(watched)
 	background.Wait()
+	// The stop may have come between the commit of a job or of upkeep and its publishing.
+	if _, err := d.lake.Published(d.work); err != nil {
+		a.Log.Warn("could not publish the last changes; they are committed, and the next writer will", zap.Error(err))
+	}
 	return d.wait()
 }
 
